@@ -1,0 +1,1 @@
+"""Files in, episodes out: decoding, readers, sampling, augmentation and the packed store."""

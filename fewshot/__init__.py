@@ -1,0 +1,1 @@
+"""Cross-domain few-shot segmentation."""

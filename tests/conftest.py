@@ -1,0 +1,24 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real samples and golden values beside the checkout."""
+    if not SHARED.is_dir():
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs the ../shared folder")
+    return SHARED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep the tests out of the user's own cache."""
+    os.environ["FEWSHOT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
