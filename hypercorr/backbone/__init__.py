@@ -1,0 +1,5 @@
+"""A frozen network that turns images into feature maps."""
+
+from hypercorr.backbone.frozen import Backbone
+
+__all__ = ["Backbone"]

@@ -1,0 +1,126 @@
+"""One interface to any frozen network: uint8 images in, tapped feature maps out."""
+
+import copy
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from torch import Tensor, nn
+
+from hypercorr.backbone.rules import rule_for
+from hypercorr.backbone.zoo import create_network, full_name, load_state
+from hypercorr.compute import Compute
+from hypercorr.errors import ModelError
+
+PROBE_SIZE = 128
+
+Extract = Callable[[Tensor], list[Tensor]]
+
+
+class Backbone:
+    """A frozen network with its preprocessing and taps.
+
+    It is no `nn.Module`, so a method's `parameters`, `state_dict` and `train` never reach it.
+
+    Args:
+        source: a timm name, or a module that returns feature maps. The module is copied and never changed.
+        taps: positions among the maps that the network offers; negative ones count from the end.
+        state: weights to use in place of the pretrained ones, or of the module's own.
+        pretrained: False gives a timm network random weights.
+    """
+
+    def __init__(
+        self,
+        source: str | nn.Module,
+        taps: Sequence[int] | None = None,
+        *,
+        state: Mapping[str, Tensor] | None = None,
+        pretrained: bool = True,
+        compute: Compute | None = None,
+    ) -> None:
+        self.compute = compute or Compute()
+        self.device, self.dtype = self.compute.device, self.compute.dtype
+        self.cache: Callable[[Tensor, Extract], list[Tensor]] | None = None
+        """Optionally, something that answers for images that it has seen, and calls `extract` for the rest."""
+
+        if isinstance(source, str):
+            self.name = full_name(source)
+            network = create_network(self.name, pretrained, state)
+        else:
+            self.name = type(source).__name__
+            network = copy.deepcopy(source).cpu().float()
+            if state is not None:
+                load_state(network, state, self.name)
+        self.from_timm = isinstance(source, str)
+        self.own_state: dict[str, Tensor] | None = None
+        """The weights, where the name alone does not give them back."""
+        if not (self.from_timm and pretrained and state is None):
+            self.own_state = {key: value.clone() for key, value in network.state_dict().items()}
+
+        self._read_preprocessing(network)
+        self.maps = rule_for(network)(network.eval()).requires_grad_(False)
+        self.maps.to(self.device)
+        for parameter in self.maps.parameters():
+            # A user's module may mix in tensors of its own, so autocast alone chooses its types.
+            parameter.data = parameter.data.to(self.dtype if self.from_timm else parameter.dtype)
+            if parameter.ndim == 4:
+                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+
+        probe = torch.zeros(1, 3, PROBE_SIZE, PROBE_SIZE, dtype=torch.uint8)
+        with torch.no_grad(), self.compute.autocast():
+            offered = self.maps.offered(self._preprocess(probe))
+        self.taps = checked_taps(taps, len(offered)) if taps else self.maps.default_taps(offered)
+        self.shapes = [offered[tap].shape[1:] for tap in self.taps]
+        """[C, h, w] of each tap for a small square image."""
+
+    def __call__(self, images: Tensor) -> list[Tensor]:
+        """images [B, 3, H, W] uint8, on any device → one map [B, C, h, w] per tap."""
+        return self.cache(images, self.extract) if self.cache else self.extract(images)
+
+    def extract(self, images: Tensor) -> list[Tensor]:
+        parts = images.split(self.compute.at_once(images))
+        with torch.no_grad(), self.compute.autocast():
+            maps = [self.maps(self._preprocess(part), self.taps) for part in parts]
+        joined = (torch.cat(tap) if len(tap) > 1 else tap[0] for tap in zip(*maps, strict=True))
+        return [tap.to(self.dtype).contiguous(memory_format=torch.channels_last) for tap in joined]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Differs between any two backbones that could give different features for one image."""
+        digest = hashlib.sha256(repr((self.maps, self.taps, self.compute, self.mean, self.std)).encode())
+        for tensor in (*self.maps.parameters(), *self.maps.buffers()):
+            digest.update(tensor.cpu().flatten().view(torch.uint8).numpy().data)
+        # Code can change while names and weights stay, so see what it does too.
+        noise = torch.randint(256, (1, 3, PROBE_SIZE, PROBE_SIZE), generator=torch.Generator().manual_seed(0))
+        for tap in self.extract(noise.byte()):
+            digest.update(tap.float().cpu().flatten().numpy().data)
+        return digest.hexdigest()
+
+    def _read_preprocessing(self, network: nn.Module) -> None:
+        config = getattr(network, "pretrained_cfg", {})
+        self.mean, self.std = config.get("mean", IMAGENET_DEFAULT_MEAN), config.get("std", IMAGENET_DEFAULT_STD)
+        mean, std = (torch.tensor(each, device=self.device).view(-1, 1, 1) for each in (self.mean, self.std))
+        self._scale, self._shift = 1 / (255 * std), -mean / std
+        embedding = getattr(network, "patch_embed", None)
+        patch = getattr(embedding, "patch_size", 1)
+        self._patch = max(patch) if isinstance(patch, Sequence) else patch
+        self._fixed_size = config["input_size"][1:] if config.get("fixed_input_size") else None
+        if getattr(embedding, "strict_img_size", False):
+            self._fixed_size = getattr(embedding, "img_size", None)
+
+    def _preprocess(self, images: Tensor) -> Tensor:
+        images = self.compute.move(images).contiguous(memory_format=torch.channels_last).float()
+        whole_patches = [max(1, round(side / self._patch)) * self._patch for side in images.shape[-2:]]
+        size = list(self._fixed_size or whole_patches)
+        if size != list(images.shape[-2:]):
+            images = F.interpolate(images, size, mode="bilinear", antialias=True)
+        return torch.addcmul(self._shift, images, self._scale).contiguous(memory_format=torch.channels_last)
+
+
+def checked_taps(taps: Sequence[int], offered: int) -> list[int]:
+    if not all(-offered <= tap < offered for tap in taps):
+        raise ModelError(f"Taps {list(taps)} are out of range: this backbone offers maps 0 to {offered - 1}.")
+    return sorted({tap % offered for tap in taps})

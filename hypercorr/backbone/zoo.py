@@ -1,0 +1,76 @@
+"""Networks by name, from timm."""
+
+import difflib
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from hypercorr.backbone.rules import Maps, rule_for
+from hypercorr.errors import ModelError
+
+# A bare name means the weights that the papers use, which are torchvision's, not timm's default.
+PAPER_NETWORKS = ("resnet18", "resnet34", "resnet50", "resnet101", "vgg16")
+
+
+def full_name(name: str) -> str:
+    """A timm name with the tag of its weights, so that it means the same weights in any version of timm."""
+    if name in PAPER_NETWORKS:
+        return f"{name}.tv_in1k"
+    if not timm.is_model(name):
+        near = difflib.get_close_matches(name, timm.list_models()) or PAPER_NETWORKS
+        raise ModelError(f"Unknown backbone {name!r}. Give a timm name, such as {', '.join(near)}.")
+    try:
+        config = timm.models.get_pretrained_cfg(name)
+    except RuntimeError as error:
+        known = timm.list_pretrained(f"{name.partition('.')[0]}.*")
+        raise ModelError(f"Unknown weights {name!r}. Choose from: {', '.join(known)}.") from error
+    return f"{name}.{config.tag}" if "." not in name and config and config.tag else name
+
+
+def create_network(name: str, pretrained: bool, state: Mapping[str, Tensor] | None) -> nn.Module:
+    """Build a timm network that takes any image size if it can, with `state`, its pretrained weights or none."""
+    with torch.device("meta"):
+        outline = timm.create_model(name)
+    accepted = inspect.signature(type(outline)).parameters
+    any_size = {"dynamic_img_size": True, "strict_img_size": False}
+    options: dict[str, Any] = {key: value for key, value in any_size.items() if key in accepted}
+    if options:
+        options["pretrained_cfg_overlay"] = {"fixed_input_size": False}
+    if rule_for(outline) is Maps:
+        options["features_only"] = True
+    try:
+        network = timm.create_model(name, pretrained=pretrained and state is None, **options)
+    except Exception as error:  # The hub's client fails in many ways that share no type.
+        source = outline.pretrained_cfg.get("hf_hub_id")
+        where = f"model.safetensors from https://huggingface.co/{source}" if source else "a file of its weights"
+        raise ModelError(
+            f"Could not get the backbone {name} ({str(error).strip().splitlines()[0]}). Bring {where} "
+            "and name it with --backbone-weights (in Python, backbone_weights=)."
+        ) from error
+    if state is not None:
+        load_state(network, state, name)
+    return network
+
+
+def load_state(network: nn.Module, state: Mapping[str, Tensor], name: str) -> None:
+    """Load every tensor that features depend on. A classifier may be missing, or differ."""
+    classifier = getattr(network, "pretrained_cfg", {}).get("classifier") or ()
+    unused = ("pre_logits", *([classifier] if isinstance(classifier, str) else classifier))
+    needed = {
+        key: value
+        for key, value in network.state_dict().items()
+        if not key.startswith(tuple(f"{part}." for part in unused)) and not key.endswith("num_batches_tracked")
+    }
+    for key, value in needed.items():
+        if key not in state or state[key].shape != value.shape:
+            raise ModelError(f"The weights do not fit the backbone {name}: it needs {key} of shape {[*value.shape]}.")
+    # A deeper network of the same family has every one of these tensors, and more beside them.
+    parts = {key.partition(".")[0] for key in needed}
+    for key in state.keys() - network.state_dict().keys():
+        if key.partition(".")[0] in parts and not key.startswith(unused) and key.endswith("weight"):
+            raise ModelError(f"The weights do not fit the backbone {name}, which has no {key}.")
+    network.load_state_dict({key: state[key] for key in needed}, strict=False)

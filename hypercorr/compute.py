@@ -1,0 +1,64 @@
+"""Where, and in what precision, a model runs."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from hypercorr.errors import ModelError
+
+PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+
+
+@dataclass(frozen=True)
+class Compute:
+    """A device, and the type of the large products on it."""
+
+    device: torch.device = torch.device("cpu")  # noqa: RUF009 (immutable)
+    dtype: torch.dtype = torch.float32
+
+    @classmethod
+    def choose(cls, device: str = "auto", precision: str = "auto") -> "Compute":
+        """Resolve "auto" to the fastest that this machine does well."""
+        if precision not in ("auto", *PRECISIONS):
+            raise ModelError(f"Unknown precision {precision!r}. Choose auto, {' or '.join(PRECISIONS)}.")
+        gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+        choices = ["cpu", *gpus, *(["cuda"] if gpus else [])]
+        device = choices[-1] if device == "auto" else str(device)
+        if device not in choices:
+            raise ModelError(f"This machine has no device {device!r}. Choose from: auto, {', '.join(choices)}.")
+        place = torch.device(device)
+        fastest = torch.bfloat16 if has_bfloat16(place) else torch.float32
+        return cls(place, PRECISIONS.get(precision, fastest))
+
+    @property
+    def precision(self) -> str:
+        return str(self.dtype).removeprefix("torch.")
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+    def move(self, tensor: Tensor) -> Tensor:
+        """Copy to the device without waiting for the work that is queued there."""
+        if self.device.type == "cuda" and tensor.device.type == "cpu":
+            return tensor.pin_memory().to(self.device, non_blocking=True)
+        return tensor.to(self.device)
+
+    def at_once(self, images: Tensor) -> int:
+        """How many images like these [..., H, W] to put through a network together.
+
+        A processor is fastest while the work fits its caches. Given single images, it also rounds each alike
+        whatever the batch. A GPU needs many to be busy.
+        """
+        pixels = images.shape[-2] * images.shape[-1]
+        if self.device.type == "cuda":
+            # The 4D volumes grow with the square of the pixels.
+            return max(1, min(256, int(32 * (400**2 / pixels) ** 2)))
+        return max(1, 400**2 // pixels) if torch.is_grad_enabled() else 1
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies bfloat16 itself. Emulating it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()

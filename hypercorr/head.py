@@ -1,0 +1,46 @@
+"""HSNet's 4D encoder and 2D decoder. Parameter names are those of the released checkpoints."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from hypercorr.conv4d import CenterPivotConv4d, GroupNorm4d, resize, resize_volume
+from hypercorr.correlation import Correlation
+
+SQUEEZE_CHANNELS = (16, 64, 128)
+WIDTH = SQUEEZE_CHANNELS[-1]
+
+
+def block(inputs: int, channels: Sequence[int], kernels: Sequence[int], strides: Sequence[int]) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for outputs, kernel, stride in zip(channels, kernels, strides, strict=True):
+        layers += [CenterPivotConv4d(inputs, outputs, kernel, stride), GroupNorm4d(4, outputs), nn.ReLU(inplace=True)]
+        inputs = outputs
+    return nn.Sequential(*layers)
+
+
+def conv(inputs: int, outputs: int) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, 3, padding=1)
+
+
+class Head(nn.Module):
+    def __init__(self, fine_taps: int, middle_taps: int, coarse_taps: int) -> None:
+        super().__init__()
+        self.encoder_layer4 = block(coarse_taps, SQUEEZE_CHANNELS, (3, 3, 3), (2, 2, 2))
+        self.encoder_layer3 = block(middle_taps, SQUEEZE_CHANNELS, (5, 3, 3), (4, 2, 2))
+        self.encoder_layer2 = block(fine_taps, SQUEEZE_CHANNELS, (5, 5, 3), (4, 4, 2))
+        self.encoder_layer4to3 = block(WIDTH, (WIDTH,) * 3, (3, 3, 3), (1, 1, 1))
+        self.encoder_layer3to2 = block(WIDTH, (WIDTH,) * 3, (3, 3, 3), (1, 1, 1))
+        self.decoder1 = nn.Sequential(conv(WIDTH, WIDTH), nn.ReLU(), conv(WIDTH, 64), nn.ReLU())
+        self.decoder2 = nn.Sequential(conv(64, 64), nn.ReLU(), conv(64, 2))
+
+    def forward(self, fine: Correlation, middle: Correlation, coarse: Correlation) -> Tensor:
+        """→ logits [B, 2, 2·Hq, 2·Wq] on the fine level's query grid; channel 1 is foreground."""
+        volume = self.encoder_layer4to3(merge(self.encoder_layer4(coarse), self.encoder_layer3(middle)))
+        volume = self.encoder_layer3to2(merge(volume, self.encoder_layer2(fine)))
+        decoded = self.decoder1(volume.mean(dim=(3, 4)).permute(0, 3, 1, 2))
+        return self.decoder2(resize(decoded, (2 * decoded.shape[2], 2 * decoded.shape[3])))
+
+
+def merge(coarser: Tensor, finer: Tensor) -> Tensor:
+    return resize_volume(coarser, finer.shape[1:5]) + finer

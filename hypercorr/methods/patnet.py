@@ -1,0 +1,40 @@
+"""PATNet: "Cross-Domain Few-Shot Semantic Segmentation" (Lei, Zhang, He, Chen, Du and Lu, 2022).
+
+HSNet, after a linear map that sends the support's background and foreground prototypes onto learned anchors. What
+the head then sees no longer depends on the domain that the features came from.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from hypercorr.backbone import Backbone
+from hypercorr.correlation import unit
+from hypercorr.methods.squeeze import Combine, Squeeze
+from hypercorr.patm import anchor_cosine, dual_basis, onto_anchors, prototypes
+
+
+class PATNet(Squeeze):
+    def __init__(self, backbone: Backbone, levels: Sequence[int] | None = None, combine: Combine = "mean") -> None:
+        super().__init__(backbone, levels, combine)
+        depths = [backbone.shapes[group[0]][0] for group in self.groups]
+        self.anchors = nn.ParameterList(torch.randn(2, depth) / depth**0.5 for depth in depths)
+
+    def describe(self, taps: list[Tensor], sides: Tensor) -> tuple[Tensor, ...]:
+        """→ the masked support's coordinates [B, P, h, w, taps, 2], then each tap's basis [B, P, 2, D]."""
+        taps = [tap.float() for tap in taps]
+        weights = sides.flatten(3).flatten(1, 2)
+        bases = [dual_basis(prototypes(tap.flatten(1, 2), weights).unflatten(1, (-1, 2))) for tap in taps]
+        return coordinates(taps, bases) * sides[:, :, 1, :, :, None, None], *bases
+
+    def match(self, level: int, taps: list[Tensor], support: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
+        masked, *bases = support
+        cosine = anchor_cosine(self.anchors[level])
+        return unit(onto_anchors(coordinates(taps, bases), cosine)), unit(onto_anchors(masked, cosine))
+
+
+def coordinates(taps: Sequence[Tensor], bases: Sequence[Tensor]) -> Tensor:
+    """Taps [N, h, w, D] in the bases [N or 1, P, 2, D] → [N, P, h, w, taps, 2]."""
+    projected = [tap.flatten(1, 2).float() @ basis.flatten(1, 2).mT for tap, basis in zip(taps, bases, strict=True)]
+    return torch.stack(projected, dim=2).view(*taps[0].shape[:3], len(taps), -1, 2).permute(0, 4, 1, 2, 3, 5)

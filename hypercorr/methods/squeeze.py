@@ -1,0 +1,132 @@
+"""What HSNet and PATNet share: correlate a query with one masked support, and squeeze the volumes into a mask."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from hypercorr.backbone import Backbone
+from hypercorr.conv4d import resize
+from hypercorr.correlation import Correlation
+from hypercorr.head import Head
+from hypercorr.methods.base import IGNORE, Method
+from hypercorr.pyramid import build_pyramid, default_levels, group_taps
+
+Combine = Literal["mean", "vote"]
+SURE = 1e-4
+
+
+@dataclass(frozen=True)
+class Supports:
+    """B episodes, each with P examples. An example is one class in one support."""
+
+    levels: list[tuple[Tensor, ...]]
+    """What `describe` gave for each level, as tensors [B, P, ...]."""
+    shares: Tensor
+    """[B, classes, P]: each example's part in each class's verdict."""
+
+    def __getitem__(self, episodes: slice) -> "Supports":
+        if len(self.shares) == 1:
+            return self
+        return Supports([tuple(part[episodes] for part in level) for level in self.levels], self.shares[episodes])
+
+
+class Squeeze(Method):
+    """Subclasses say how positions are described before they are correlated.
+
+    Args:
+        levels: how many of the backbone's taps the fine, middle and coarse level take.
+        combine: how shots are joined: "mean" averages their log-odds; "vote" is the papers' rule.
+    """
+
+    default_backbone = "resnet50"
+    default_size = 400
+
+    def __init__(self, backbone: Backbone, levels: Sequence[int] | None = None, combine: Combine = "mean") -> None:
+        super().__init__(backbone)
+        self.levels = list(levels or default_levels(backbone.shapes))
+        self.groups = group_taps(self.levels, len(backbone.taps))
+        self.combine = combine
+        self.hpn_learner = Head(*self.levels)
+
+    @abstractmethod
+    def describe(self, taps: list[Tensor], sides: Tensor) -> tuple[Tensor, ...]:
+        """One level of a support: taps [B, h, w, D] and P masks [B, P, 2, h, w], background first → [B, P, ...]."""
+
+    @abstractmethod
+    def match(self, level: int, taps: list[Tensor], support: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
+        """Query taps [N, h, w, D] → unit descriptors of query and support, each [N or 1, P or 1, h, w, taps, d]."""
+
+    def pyramid(self, images: Tensor) -> list[list[Tensor]]:
+        """images [B, 3, H, W] → for each level, its taps [B, h, w, D]."""
+        pyramid = build_pyramid(self.backbone(images), self.groups, images.shape[-2:])
+        return [[tap.permute(0, 2, 3, 1) for tap in taps] for taps in pyramid]
+
+    def prepare(self, images: Tensor, labels: Tensor, classes: int = 1) -> Supports:
+        move = self.backbone.compute.move
+        # A support that lacks a class has no say on it, unless all lack it. Labels usually arrive on the host, so
+        # choosing examples there keeps a GPU running.
+        shown = torch.stack([(labels == label).flatten(2).byte().amax(2) for label in range(1, classes + 1)], 2).bool()
+        heard = (shown | ~shown.any(dim=1, keepdim=True)).cpu()
+        described, shares = [], []
+        for shot, shot_labels in enumerate(move(labels).unbind(1)):
+            wanted = heard[:, shot].any(dim=0).nonzero()[:, 0]
+            if len(wanted) == 0:
+                continue
+            foreground = shot_labels[:, None] == move(wanted.byte() + 1)[:, None, None]
+            background = ~foreground & (shot_labels[:, None] != IGNORE)
+            sides = torch.stack([background, foreground], dim=2).flatten(1, 2).float()
+            described.append(
+                [
+                    self.describe(taps, resize(sides, taps[0].shape[1:3]).unflatten(1, (-1, 2)))
+                    for taps in self.pyramid(images[:, shot])
+                ]
+            )
+            shares.append(torch.diag_embed(heard[:, shot].float())[..., wanted])
+        levels = [
+            tuple(torch.cat(parts, dim=1) for parts in zip(*shots, strict=True))
+            for shots in zip(*described, strict=True)
+        ]
+        return Supports(levels, move(F.normalize(torch.cat(shares, dim=2), p=1, dim=2)))
+
+    def predict(self, prepared: Supports, queries: Tensor) -> Tensor:
+        step = max(1, self.backbone.compute.at_once(queries) // prepared.shares.shape[2])
+        parts = [slice(start, start + step) for start in range(0, len(queries), step)]
+        odds = torch.cat([self.log_odds(prepared[part], queries[part]) for part in parts])
+        return F.pad(odds, (0, 0, 0, 0, 1, 0))
+
+    def correlate(self, prepared: Supports, queries: Tensor) -> list[Correlation]:
+        """queries [N, 3, H, W] → the fine, middle and coarse volume of all N·P pairs."""
+        pairs = (len(queries), prepared.shares.shape[2])
+        volumes = []
+        for level, (taps, support) in enumerate(zip(self.pyramid(queries), prepared.levels, strict=True)):
+            factors = (factor.to(self.backbone.dtype) for factor in self.match(level, taps, support))
+            volumes.append(Correlation(*(each.expand(*pairs, *each.shape[2:]).flatten(0, 1) for each in factors)))
+        return volumes
+
+    def log_odds(self, prepared: Supports, queries: Tensor) -> Tensor:
+        """queries [N, 3, H, W] → each class against the rest, [N, classes, H, W]."""
+        volumes = self.correlate(prepared, queries)
+        step = self.backbone.compute.at_once(queries)
+        parts = [slice(start, start + step) for start in range(0, len(volumes[0].query), step)]
+        with self.backbone.compute.autocast():
+            logits = torch.cat([self.hpn_learner(*(volume[part] for volume in volumes)) for part in parts])
+        odds = logits.float().diff(dim=1).view(len(queries), -1, *logits.shape[2:])
+        shares = prepared.shares.expand(len(queries), -1, -1)
+        if self.combine == "vote" and shares.shape[2] > shares.shape[1]:
+            return vote(resize(odds, queries.shape[-2:]), shares > 0)
+        return resize(torch.einsum("ncp,nphw->nchw", shares, odds), queries.shape[-2:])
+
+
+def vote(odds: Tensor, voters: Tensor) -> Tensor:
+    """The papers' rule, as log-odds: a pixel needs half the votes of the image's best pixel.
+
+    odds [N, P, H, W], voters [N, classes, P] → [N, classes, H, W].
+    """
+    votes = torch.einsum("ncp,nphw->nchw", voters.float(), (odds > 0).float())
+    share = votes / votes.amax(dim=(2, 3), keepdim=True).clamp(min=1)
+    return torch.logit(share + SURE, eps=SURE)  # exactly half is foreground
