@@ -1,0 +1,62 @@
+"""Finding the files that people mean, among the litter that systems and archives leave."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from episodes.errors import InputError
+
+DICOM_SUFFIXES = frozenset({".dcm", ".dicom"})
+IMAGE_SUFFIXES = DICOM_SUFFIXES | {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".avif", ".jp2"),
+    *(".pbm", ".pgm", ".ppm", ".pnm"),
+}
+_LITTER_FOLDERS = frozenset({"__MACOSX", "@eaDir"})
+
+
+def image_files(folder: Path, recursive: bool = False) -> list[Path]:
+    """The images in a folder, sorted by path."""
+    return files_ending(folder, IMAGE_SUFFIXES, recursive)
+
+
+def files_ending(folder: Path, suffixes: Collection[str], recursive: bool = False) -> list[Path]:
+    """The files with one of these lower-case suffixes in any letter case, sorted by path."""
+    files = _walk(folder, frozenset()) if recursive else _entries(folder)
+    # A broken link stays in the list, so that reading it is reported.
+    found = (path for path in files if path.suffix.lower() in suffixes and not path.is_dir())
+    return sorted(found, key=lambda path: [composed(part) for part in path.parts])
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return sorted((path for path in _entries(folder) if path.is_dir()), key=lambda path: composed(path.name))
+
+
+def composed(name: str) -> str:
+    """One spelling for accented names: macOS stores them decomposed, other systems composed."""
+    return unicodedata.normalize("NFC", name)
+
+
+def name_key(name: str) -> str:
+    """Equal for names that differ only in letter case or in how accents are stored."""
+    return composed(name).casefold()
+
+
+def natural(name: str) -> list[str | int]:
+    """A sort key that puts 2 before 10."""
+    return [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"(\d+)", name_key(name)))]
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return [path for path in folder.iterdir() if not path.name.startswith(".") and path.name not in _LITTER_FOLDERS]
+    except OSError as error:
+        raise InputError(f"Cannot list the folder {folder}: {error.strerror}. Check the path.") from error
+
+
+def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+    """Links to folders are followed, unless they lead back to a folder above."""
+    real = folder.resolve()
+    if real not in above:
+        for path in _entries(folder):
+            yield from _walk(path, above | {real}) if path.is_dir() else [path]
