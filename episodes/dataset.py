@@ -49,3 +49,5 @@ class Dataset:
     skipped: tuple[Skipped, ...] = ()
     notes: tuple[str, ...] = ()
     """Why scores on this data cannot be compared with published ones; empty if they can."""
+    stored_size: int | None = None
+    """The side to which a packed file's images were resized; None where the original files are read."""

@@ -1,0 +1,56 @@
+"""Finding a data set's original files, given its folder or one above it."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from episodes.errors import InputError
+from episodes.readers import custom
+from episodes.readers.locate import MAX_DEPTH, nearby_folders
+from episodes.readers.source import Source
+from episodes.readers.table import READERS
+
+NAMES = (*READERS, custom.CUSTOM)
+
+
+def require_known(benchmark: str) -> None:
+    if benchmark not in NAMES:
+        raise InputError(f"There is no benchmark {benchmark!r}. Choose one of {', '.join(NAMES)}.")
+
+
+def benchmark_folders(datapath: Path, benchmarks: Sequence[str]) -> dict[str, Source]:
+    """The nearest folder of each of `benchmarks` that is there."""
+    found: dict[str, Source] = {}
+    for listing in nearby_folders(datapath):
+        for name in benchmarks:
+            reader = READERS[name]
+            if name not in found and (layout := reader.recognize(listing)):
+                read = partial(reader.read, listing.path)
+                found[name] = Source(
+                    name=name, path=listing.path, layout=layout, splits=reader.splits, folds=reader.folds, read=read
+                )
+        if len(found) == len(benchmarks):
+            break
+    return found
+
+
+def find_folder(benchmark: str, datapath: Path, ignore_index: int | None = None) -> Source | None:
+    require_known(benchmark)
+    if not datapath.exists():
+        return None
+    if benchmark == custom.CUSTOM:
+        return custom.custom_source(datapath, ignore_index)
+    return benchmark_folders(datapath, [benchmark]).get(benchmark)
+
+
+def not_found(benchmarks: Sequence[str], datapath: Path) -> InputError:
+    """The error that shows the expected layouts."""
+    what = f"no {benchmarks[0]} data" if len(benchmarks) == 1 else "no data set"
+    lines = [f"{datapath} holds {what}." if datapath.exists() else f"{datapath} does not exist."]
+    for name in benchmarks:
+        if name == custom.CUSTOM:
+            lines += ["For custom, --datapath itself must hold:", *(f"  {layout}" for layout in custom.LAYOUTS)]
+        else:
+            lines.append(f"For {name}, --datapath or a folder up to {MAX_DEPTH} levels below it must hold one of:")
+            lines += [f"  {layout}" for layout in READERS[name].layouts]
+    return InputError("\n".join(lines))

@@ -1,0 +1,165 @@
+"""Reading a packed file.
+
+h5py only finds the arrays. Pixels are then plain reads at known offsets, so no handle or lock is shared between
+threads, forked workers or runs.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from episodes.dataset import Dataset, Sample, Skipped, Split
+from episodes.errors import InputError
+from episodes.images import resize_image
+from episodes.masks import resize_labels
+from episodes.readers.custom import CUSTOM
+from episodes.readers.labels import keep_classes
+from episodes.readers.locate import list_folder
+from episodes.readers.reader import MissingSplitError
+from episodes.readers.source import Source
+from episodes.store.format import FORMAT, SUFFIXES, VERSION, Index, Row, checksum, view_key
+
+if TYPE_CHECKING:
+    import h5py
+
+PACK_AGAIN = "Make it again with `fewshot data pack`."
+
+
+@dataclass(frozen=True)
+class Arrays:
+    path: Path
+    size: int
+    images_offset: int
+    labels_offset: int
+
+    def read(self, row: int) -> tuple[np.ndarray, np.ndarray]:
+        image, labels = np.zeros((self.size, self.size, 3), np.uint8), np.zeros((self.size, self.size), np.uint8)
+        with _refusing_damage(self.path), self.path.open("rb") as file:
+            for array, offset in ((image, self.images_offset), (labels, self.labels_offset)):
+                file.seek(offset + row * array.nbytes)
+                file.readinto(array.data)
+        return image, labels
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredSample(Sample):
+    arrays: Arrays
+    row: int
+    stored_classes: tuple[str, ...]
+    checksum: int
+
+    def read(self, size: int | None) -> tuple[np.ndarray, np.ndarray]:
+        image, labels = self.arrays.read(self.row)
+        if checksum(image, labels) != self.checksum:
+            raise InputError(f"{self.arrays.path} is damaged at {self.id}, or was replaced while in use. {PACK_AGAIN}")
+        if self.classes != self.stored_classes:
+            labels = keep_classes(labels, self.stored_classes, self.classes)
+        if size is None or size == self.arrays.size:
+            return image, labels
+        return resize_image(image, size), resize_labels(labels, size)
+
+
+def is_packed_name(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not path.is_dir()
+
+
+def packed_files(folder: Path) -> dict[Path, str | InputError]:
+    """Each HDF5 file directly in `folder`, with the benchmark that it holds or why it is of no use."""
+    found: dict[Path, str | InputError] = {}
+    for path in filter(is_packed_name, (folder / name for name in list_folder(folder).files)):
+        try:
+            with _open(path) as file:
+                found[path] = str(file.attrs["benchmark"])
+        except InputError as error:
+            found[path] = error
+    return found
+
+
+def open_store(path: Path, ignore_index: int | None = None) -> Source:
+    with _open(path) as file:
+        name = str(file.attrs["benchmark"])
+        images, labels, text = (_plain_array(file, array) for array in ("images", "labels", "index"))
+        index: Index = json.loads(text[()].tobytes())
+        count, size = len(index["rows"]), labels.shape[-1]
+        if images.shape != (count, size, size, 3) or labels.shape != (count, size, size):
+            raise ValueError("its arrays do not match its index")
+        arrays = Arrays(path.absolute(), size, images.id.get_offset(), labels.id.get_offset())
+        splits, folds, packed_with = tuple(index["splits"]), tuple(index["folds"]), index["ignore_index"]
+    if name == CUSTOM and ignore_index not in (None, packed_with):
+        raise InputError(f"{path} was packed with ignore_index {packed_with}, not {ignore_index}. {PACK_AGAIN}")
+
+    def read(split: Split, fold: int) -> Dataset:
+        with _refusing_damage(path):
+            return _dataset(arrays, index, view_key(split, fold))
+
+    return Source(name=name, path=path, layout=f"packed at {size}×{size}", splits=splits, folds=folds, read=read)
+
+
+def _dataset(arrays: Arrays, index: Index, key: str) -> Dataset:
+    view = index["views"][key]
+    if isinstance(view, str):
+        raise MissingSplitError(f"{arrays.path} lacks this split, because when it was packed: {view}")
+    wanted = set(view["classes"])
+
+    def sample(number: int, row: Row) -> StoredSample:
+        stored = tuple(row["classes"])
+        classes = tuple(name for name in stored if name in wanted)
+        return StoredSample(
+            id=row["id"], classes=classes, arrays=arrays, row=number, stored_classes=stored, checksum=row["checksum"]
+        )
+
+    return Dataset(
+        name=view["name"],
+        classes=tuple(view["classes"]),
+        samples=tuple(sample(number, index["rows"][number]) for number in view["rows"]),
+        queries=view["queries"],
+        skipped=tuple(Skipped(what, why) for what, why in view["skipped"]),
+        notes=tuple(view["notes"]),
+        stored_size=arrays.size,
+    )
+
+
+@contextmanager
+def _open(path: Path) -> Iterator["h5py.File"]:
+    import h5py
+
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. Make it with `fewshot data pack`.")
+    # Files are replaced whole, never changed, so HDF5's locks would add nothing but failures on network disks.
+    with _refusing_damage(path), h5py.File(path, "r", locking=False) as file:
+        if str(file.attrs.get("format")) != FORMAT:
+            raise InputError(f"{path} is an HDF5 file, but not one that `fewshot data pack` wrote.")
+        if (version := int(file.attrs["version"])) > VERSION:
+            raise InputError(
+                f"{path} has format version {version}, and this fewshot reads up to {VERSION}. "
+                "Upgrade fewshot, or pack the data again."
+            )
+        yield file
+
+
+@contextmanager
+def _refusing_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, LookupError, TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{path} is truncated, damaged or not a packed data set ({error}). {PACK_AGAIN}") from error
+
+
+def _plain_array(file: "h5py.File", name: str) -> "h5py.Dataset":
+    """The array, if its bytes lie in one piece in this very file. HDF5 can also point into other files."""
+    import h5py
+
+    array = file[name] if isinstance(file.get(name, getlink=True), h5py.HardLink) else None
+    if not isinstance(array, h5py.Dataset) or array.is_virtual or array.external:
+        raise ValueError(f"{name} is missing or links elsewhere")
+    offset = array.id.get_offset()
+    if array.dtype != np.uint8 or offset is None or offset + array.size > file.id.get_filesize():
+        raise ValueError(f"{name} is not a contiguous array of bytes")
+    return array
