@@ -40,7 +40,8 @@ class Findings:
         for split, dataset in self.splits.items():
             yield from _describe(split, dataset) if isinstance(dataset, Dataset) else [f"  {split}: none. {dataset}"]
         if self.empty_masks:
-            yield f"  {len(self.empty_masks):,} masks lack their class: {_abbreviate(self.empty_masks, SHOWN_NAMES)}"
+            names = _abbreviate(self.empty_masks, SHOWN_NAMES)
+            yield f"  masks that lack their class ({len(self.empty_masks):,}): {names}"
         for problem in self.problems[:SHOWN_PROBLEMS]:
             yield textwrap.indent(f"PROBLEM: {problem}", "  ")
         if len(self.problems) > SHOWN_PROBLEMS:

@@ -32,6 +32,7 @@ COMPLETE_SHARE = 0.99
 KNOWN_PHOTOGRAPH = "peregine_falcon/8"
 # Soft-edged masks take up to 15 kB and a 224² photograph as PNG about 80 kB. Smaller files are not decoded at open.
 SUSPECT_BYTES = 24_000
+MAX_MASK_COLOURS = 1024
 
 
 def recognize(listing: Listing) -> str | None:
@@ -94,13 +95,13 @@ def _read_class(folder: Path, name: str, skipped: list[Skipped]) -> list[Sample]
 
 
 def _is_photograph(path: Path) -> bool:
-    """A mask, even with soft edges, is nearly all two tones."""
+    """A mask, even with soft edges, has few colours and is nearly all two tones."""
     try:
-        grey = np.asarray(Image.fromarray(read_image(path)).convert("L"))
+        picture = Image.fromarray(read_image(path))
     except InputError:
         return False  # A damaged file is reported when it is read.
-    tones = np.sort(np.bincount(grey.ravel() // 16, minlength=16))
-    return bool(tones[-2:].sum() < 0.8 * grey.size)
+    tones = np.sort(np.reshape(picture.convert("L").histogram(), (16, 16)).sum(axis=1))
+    return picture.getcolors(MAX_MASK_COLOURS) is None or bool(tones[-2:].sum() < 0.8 * tones.sum())
 
 
 def _any_shape(image: Shape, mask: Shape) -> bool:

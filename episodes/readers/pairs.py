@@ -1,10 +1,13 @@
 """Images with one binary mask each: matching them by name, and reading them."""
 
+import struct
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from episodes.dataset import Sample, Skipped
 from episodes.images import image_shape, read_image
@@ -48,9 +51,21 @@ def read_pair(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The pair's image and its decoded `labels`, at one size. `may_resize(image, mask)` excuses unequal shapes."""
     shape = image_shape(pair.image)
+    if (image := _read_unturned(pair.image, labels.shape, size)) is not None:
+        return image, labels if size is None else resize_labels(labels, size)
     if not (may_resize and may_resize(shape, labels.shape)):
         check_same_shape(shape, labels.shape, pair.image, pair.mask)
     return read_image(pair.image, size), resize_labels(labels, size or shape)
+
+
+def _read_unturned(path: Path, mask: Shape, size: int | None) -> np.ndarray | None:
+    """A JPEG whose stored pixels fit the mask, whatever its EXIF tag says: the benchmark's scores ignore that tag."""
+    with suppress(UnidentifiedImageError, Image.DecompressionBombError), Image.open(path, formats=["JPEG"]) as image:
+        if (image.height, image.width) == mask:
+            with suppress(SyntaxError, ValueError, struct.error):
+                image.getexif().pop(ExifTags.Base.Orientation, None)
+            return read_image(image, size)
+    return None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,10 +5,10 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from episodes.dataset import IGNORE
 from episodes.errors import InputError
+from episodes.mask_pixels import read_mask_pixels
 from episodes.readers.locate import folders_above, list_folder
 
 CLASSES = (
@@ -52,19 +52,10 @@ def _index(places: list[tuple[Path, str]]) -> dict[str, tuple[Path, str]]:
 
 def read_class_indices(path: Path) -> np.ndarray:
     """H×W uint8: 0 background, 1–20 the classes, 255 void."""
-    labels = _read_mat(path) if path.suffix == ".mat" else _read_png(path)
+    labels = _read_mat(path) if path.suffix == ".mat" else read_mask_pixels(path, str(path)).values
     if labels.ndim != 2 or ((labels > len(CLASSES)) & (labels != IGNORE)).any():
         raise InputError(f"{path} does not hold PASCAL's class indices 0–20 and 255. Restore it from the download.")
     return labels.astype(np.uint8, copy=False)
-
-
-def _read_png(path: Path) -> np.ndarray:
-    try:
-        with Image.open(path) as mask:
-            mask.load()
-            return np.asarray(mask)
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path} cannot be decoded ({error}). Restore it from the download.") from error
 
 
 def _read_mat(path: Path) -> np.ndarray:
