@@ -17,7 +17,6 @@ from episodes.readers.threads import in_threads
 SHOWN_CLASSES = 20
 SHOWN_NAMES = 5
 SHOWN_PROBLEMS = 10
-WIDTH = 120
 
 
 @dataclass
@@ -117,15 +116,7 @@ def _describe(split: Split, dataset: Dataset) -> Iterator[str]:
         details.append(f"one image, too few for an episode: {_abbreviate(lonely, SHOWN_NAMES)}")
     details += [f"not comparable with published scores: {note}" for note in dataset.notes]
     details += _skipped_by_reason(dataset.skipped)
-    for detail in details:
-        yield from textwrap.wrap(
-            detail,
-            WIDTH,
-            initial_indent="    ",
-            subsequent_indent="      ",
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
+    yield from (f"    {detail}" for detail in details)
 
 
 def _skipped_by_reason(skipped: Iterable[Skipped]) -> list[str]:

@@ -6,16 +6,14 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from episodes.annotations import FORMATS, is_annotated, read_annotated
 from episodes.dataset import Dataset, Sample, Split
 from episodes.readers.locate import list_folder
 from episodes.readers.reader import DEFAULT_FOLD, MissingSplitError, classes_shown
 from episodes.readers.source import Source
 
 CUSTOM = "custom"
-LAYOUTS = (
-    "images/ with masks/ beside it, LabelMe files, or a COCO file",
-    "train/, val/ and test/, each holding one of those",
-)
+LAYOUTS = (*(layout.LAYOUT for layout in FORMATS), "or train/, val/ and test/, each holding one of those")
 SPLIT_OF_FOLDER: dict[str, Split] = {
     "train": "train",
     "val": "val",
@@ -30,8 +28,6 @@ EPISODE_IMAGES = 2
 
 def custom_source(path: Path, ignore_index: int | None) -> Source | None:
     """The annotated data at `path` itself, if there is any."""
-    from episodes.annotations import is_annotated, read_annotated
-
     folders = {
         SPLIT_OF_FOLDER[name.lower()]: path / name
         for name in list_folder(path).folders
@@ -43,10 +39,10 @@ def custom_source(path: Path, ignore_index: int | None) -> Source | None:
     @functools.cache
     def whole(folder: Path) -> Dataset:
         dataset = read_annotated(folder, ignore_index=ignore_index).dataset
-        if folder == path:
-            return dataset
-        # train/1.png and test/1.png are different images.
-        return replace(dataset, samples=tuple(replace(s, id=f"{folder.name}/{s.id}") for s in dataset.samples))
+        prefix = "" if folder == path else f"{folder.name}/"  # train/1.png and test/1.png are different images.
+        samples = tuple(replace(sample, id=prefix + sample.id) for sample in dataset.samples)
+        # Not the folder's name: a user's "isic" folder must not pass for the benchmark.
+        return replace(dataset, name=CUSTOM, samples=samples, classes=classes_shown(samples, dataset.classes))
 
     def read(split: Split, fold: int) -> Dataset:
         if not folders:

@@ -14,6 +14,7 @@ import numpy as np
 
 from episodes.cache_folder import cache_folder
 from episodes.dataset import Sample
+from episodes.errors import InputError
 from episodes.files import atomic_write
 from episodes.images import read_image, resize_image
 from episodes.masks import check_same_shape, resize_labels
@@ -62,7 +63,10 @@ class SceneTile(Sample):
 
 def open_scene(pair: Pair) -> Scene:
     """Index the scene's mask, or recall its index, which is kept under the hash of the mask's content."""
-    digest = hashlib.sha256(pair.mask.read_bytes()).hexdigest()
+    try:
+        digest = hashlib.sha256(pair.mask.read_bytes()).hexdigest()
+    except OSError as error:
+        raise InputError(f"Cannot read {pair.mask}: {error.strerror}. Restore it from the download.") from error
     cached = cache_folder() / f"deepglobe-{INDEX_VERSION}" / f"{digest}.zip"
     with suppress(OSError, KeyError, ValueError, zipfile.BadZipFile):
         return _scene(pair, cached.read_bytes())

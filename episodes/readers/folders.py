@@ -6,7 +6,8 @@ from pathlib import Path
 
 from episodes.errors import InputError
 from episodes.readers import custom
-from episodes.readers.locate import MAX_DEPTH, nearby_folders
+from episodes.readers.locate import MAX_DEPTH, Listing, nearby_folders
+from episodes.readers.reader import Reader
 from episodes.readers.source import Source
 from episodes.readers.table import READERS
 
@@ -24,7 +25,7 @@ def benchmark_folders(datapath: Path, benchmarks: Sequence[str]) -> dict[str, So
     for listing in nearby_folders(datapath):
         for name in benchmarks:
             reader = READERS[name]
-            if name not in found and (layout := reader.recognize(listing)):
+            if name not in found and (layout := _recognize(reader, listing)):
                 read = partial(reader.read, listing.path)
                 found[name] = Source(
                     name=name, path=listing.path, layout=layout, splits=reader.splits, folds=reader.folds, read=read
@@ -32,6 +33,13 @@ def benchmark_folders(datapath: Path, benchmarks: Sequence[str]) -> dict[str, So
         if len(found) == len(benchmarks):
             break
     return found
+
+
+def _recognize(reader: Reader, listing: Listing) -> str | None:
+    try:
+        return reader.recognize(listing)
+    except OSError:  # It looked into someone else's private folder.
+        return None
 
 
 def find_folder(benchmark: str, datapath: Path, ignore_index: int | None = None) -> Source | None:

@@ -8,9 +8,9 @@ from PIL import Image
 from episodes.dataset import Dataset, Sample, Skipped, Split
 from episodes.errors import InputError
 from episodes.images import read_image
-from episodes.listing import image_files
+from episodes.listing import image_files, subfolders
 from episodes.readers.lists import OfficialList, read_entries
-from episodes.readers.locate import Listing, list_folder
+from episodes.readers.locate import Listing
 from episodes.readers.pairs import BinarySample, Shape, match_pairs
 from episodes.readers.reader import MissingSplitError, Reader, classes_shown, count_notes, sorted_by_id
 
@@ -48,7 +48,7 @@ def read(folder: Path, split: Split, fold: int) -> Dataset:
     held_out = {name for other in order[: order.index(split)] for name in _listed_classes(folder, other)}
     skipped = [Skipped(name, "also listed for a held-out split") for name in listed if name in held_out]
     names = sorted(set(listed) - held_out)
-    present = set(list_folder(folder).folders)
+    present = {path.name for path in subfolders(folder)}
     samples: list[Sample] = []
     for name in names:
         if name in present:
@@ -87,18 +87,20 @@ def _read_class(folder: Path, name: str, skipped: list[Skipped]) -> list[Sample]
     skipped += [Skipped(f"{name}/{path.name}", "a stray file") for path in sorted({*files} - {*images, *masks})]
     samples: list[Sample] = []
     for image, pair in pairs.items():
-        if (image == KNOWN_PHOTOGRAPH or pair.mask.stat().st_size > SUSPECT_BYTES) and _is_photograph(pair.mask):
+        if _is_photograph(pair.mask, is_suspect=image == KNOWN_PHOTOGRAPH):
             skipped.append(Skipped(f"{name}/{pair.mask.name}", "a photograph in place of a mask"))
         else:
             samples.append(BinarySample(id=image, classes=(name,), pair=pair, may_resize=_any_shape))
     return samples
 
 
-def _is_photograph(path: Path) -> bool:
+def _is_photograph(path: Path, is_suspect: bool) -> bool:
     """A mask, even with soft edges, has few colours and is nearly all two tones."""
     try:
+        if not is_suspect and path.stat().st_size <= SUSPECT_BYTES:
+            return False
         picture = Image.fromarray(read_image(path))
-    except InputError:
+    except (InputError, OSError):
         return False  # A damaged file is reported when it is read.
     tones = np.sort(np.reshape(picture.convert("L").histogram(), (16, 16)).sum(axis=1))
     return picture.getcolors(MAX_MASK_COLOURS) is None or bool(tones[-2:].sum() < 0.8 * tones.sum())

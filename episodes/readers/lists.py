@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from episodes.cache_folder import cache_folder
+from episodes.errors import InputError
 from episodes.files import atomic_write
 from episodes.readers.locate import MAX_DEPTH, folders_above
 from episodes.text import read_lines
@@ -42,8 +43,13 @@ class OfficialList:
         content = None if os.environ.get("FEWSHOT_OFFLINE") == "1" else download(f"{ADDRESS}/{self.remote}")
         if content is None or not self._is_original(content):
             return None
-        with atomic_write(cached) as partial:
-            partial.write_bytes(content)
+        try:
+            with atomic_write(cached) as partial:
+                partial.write_bytes(content)
+        except OSError as error:
+            raise InputError(
+                f"Cannot write {cached}: {error.strerror}. Set FEWSHOT_CACHE to a writable folder."
+            ) from error
         return cached
 
     def advice(self, folder: Path) -> str:

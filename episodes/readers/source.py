@@ -33,10 +33,10 @@ class Source:
             raise InputError(f"{self.name} has no fold {fold}. Choose one of {', '.join(map(str, self.folds))}.")
         dataset = self.read(split, fold)
         if not dataset.samples:
-            examples = "; ".join(f"{item.what}: {item.why}" for item in dataset.skipped[:3])
+            first = dataset.skipped[0] if dataset.skipped else None
             raise MissingSplitError(
                 f"{self.path} has no labelled image for the {split} split of {self.name}"
-                + (f" (skipped {len(dataset.skipped):,}, such as {examples})" if examples else "")
+                + (f" (skipped {len(dataset.skipped):,}, such as {first.what}, {first.why})" if first else "")
                 + ". Add the missing files, or point --datapath at the whole data set."
             )
         return dataset

@@ -61,3 +61,7 @@ def test_division_is_disjoint_whole_and_leaves_episodes_for_training(classes):
     assert sorted(train.samples + val.samples, key=lambda sample: sample.id) == list(whole.samples)
     for name in val.classes:
         assert sum(name in sample.classes for sample in train.samples) >= 2
+
+
+def test_a_folder_named_like_a_benchmark_is_still_custom(tmp_path):
+    assert open_dataset("custom", layouts.custom(tmp_path / "isic")).name == "custom"

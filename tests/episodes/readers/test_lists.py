@@ -5,6 +5,7 @@ import urllib.request
 
 import pytest
 
+from episodes.errors import InputError
 from episodes.readers import fss, isic, lists, pascal
 
 CONTENT = b"bus\nswan\n"
@@ -71,3 +72,10 @@ def test_checksums_are_those_of_the_official_lists(shared):
         entries = [entry for entry in lists.read_entries(path) if entry != "ID,Class"]
         assert official.notes(reversed(entries)) == ()
         assert official.notes(entries[1:]) == (f"the list {official.name} is not the official one",)
+
+
+def test_an_unwritable_cache_is_named(serve, tmp_path):
+    serve(CONTENT)
+    (tmp_path / "cache").write_text("")
+    with pytest.raises(InputError, match="Set FEWSHOT_CACHE"):
+        LIST.find(tmp_path)
