@@ -43,13 +43,13 @@ class Decoded:
 
 def decode(source: ImageLike) -> Decoded:
     if isinstance(source, Image.Image):
-        with _reporting(describe(source)):
+        with reporting_damage(describe(source)):
             _check_size((source.height, source.width), describe(source))
             source.load()
             return Decoded(_upright(source, _orientation(source)), source.format in _LOSSY_FORMATS)
     if not isinstance(source, str | os.PathLike):
         return Decoded(_checked_array(np.asarray(source), "The array"))
-    with _reporting(source), Path(source).open("rb") as file:
+    with reporting_damage(source), Path(source).open("rb") as file:
         if dicom.is_dicom(file, source):
             _check_size(dicom.read_shape(file, source), source)
             return Decoded(dicom.read_pixels(file, source))
@@ -61,7 +61,7 @@ def decode(source: ImageLike) -> Decoded:
 
 def image_shape(path: str | os.PathLike) -> tuple[int, int]:
     """(height, width) once upright, from the header alone."""
-    with _reporting(path), Path(path).open("rb") as file:
+    with reporting_damage(path), Path(path).open("rb") as file:
         if dicom.is_dicom(file, path):
             return _check_size(dicom.read_shape(file, path), path)
         image = _open(file, path)
@@ -81,7 +81,8 @@ def describe(source: object, otherwise: str = "The image") -> str:
 
 
 @contextmanager
-def _reporting(name: object) -> Iterator[None]:
+def reporting_damage(name: object) -> Iterator[None]:
+    """Turn whatever a decoder raises into one message that names the file."""
     try:
         yield
     except (InputError, MemoryError):
@@ -140,7 +141,7 @@ def _open(file: IO[bytes], name: object) -> ImageFile.ImageFile | None:
 
 
 def _misread_by_pillow(tags: TiffImagePlugin.ImageFileDirectory_v2) -> bool:
-    """Deep samples that lie plane by plane, or that have bands which Pillow would drop."""
+    """Deep colour that is stored plane by plane."""
     deep = max(tags.get(TiffImagePlugin.BITSPERSAMPLE, (1,))) > 8
     return (
         deep

@@ -22,7 +22,7 @@ class MaskPixels:
 
     @property
     def has_pascal_palette(self) -> bool:
-        return self.palette is not None and self.palette[:3].tolist() == _PASCAL_PALETTE_START
+        return self.palette is not None and _is_pascal(self.palette)
 
     def as_shown(self) -> "MaskPixels":
         """With colours in place of palette indices."""
@@ -70,30 +70,38 @@ def _indexed(image: Image.Image) -> MaskPixels | None:
     palette[: len(entries)] = entries
     used = np.flatnonzero(image.histogram())
     shown = pack(palette[used])
-    transparency = image.info.get("transparency")
-    if isinstance(transparency, bytes):
-        alphas = np.frombuffer(transparency.ljust(256, b"\xff"), np.uint8)[used]
-    else:
-        alphas = np.where(used == transparency, 0, 255)
-    see_through = alphas[(used != 0) & (used != 255)]
-    if (
-        len(see_through)
-        and see_through.min() < max(alphas.max(), 1)
-        and not MaskPixels(indices, palette).has_pascal_palette
-    ):
+    if _is_pascal(palette):
+        return MaskPixels(indices, palette)
+    if _hides_classes(image, used):
         return None
     if len(np.unique(shown)) < len(used) or (palette[used] == used[:, None]).all():
         return MaskPixels(indices)
-    if palette[0].any() and (shown[used != 255] == 0).any():
+    if palette[0].any() and (len(entries) == 1 or (shown[used != 255] == 0).any()):
         return None
     return MaskPixels(indices, palette)
+
+
+def _is_pascal(palette: np.ndarray) -> bool:
+    return palette[:3].tolist() == _PASCAL_PALETTE_START
+
+
+def _hides_classes(image: Image.Image, used: np.ndarray) -> bool:
+    """Whether an index other than 0 and 255 is more transparent than the rest, as a background or soft edge is."""
+    transparency = image.info.get("transparency")
+    if isinstance(transparency, bytes):
+        alphas = np.frombuffer(transparency.ljust(256, b"\xff"), np.uint8)[used]
+    elif image.palette and image.palette.mode == "RGBA":
+        alphas = np.array(image.getpalette("RGBA")).reshape(-1, 4)[:, 3].take(used, mode="clip")
+    else:
+        alphas = np.where(used == transparency, 0, 255)
+    return bool((alphas[(used != 0) & (used != 255)] < max(alphas.max(), 1)).any())
 
 
 def _whole_numbers(pixels: np.ndarray, name: str) -> np.ndarray:
     if pixels.dtype == np.uint8:
         return pixels
     if pixels.dtype == bool:
-        return to_8bit(pixels)
+        return to_8bit(pixels) if pixels.ndim == 3 else (pixels != 0).view(np.uint8)
     top = pixels.max()
     if pixels.dtype.kind == "f":
         if not np.isfinite(pixels).all():
@@ -122,10 +130,12 @@ def _from_fractions(pixels: np.ndarray, name: str) -> np.ndarray:
     white = 1 if top < 1.5 else 255
     if pixels.ndim == 3:
         return np.rint(np.clip(pixels * (255 / white), 0, 255)).astype(np.uint8)
-    return to_8bit(pixels >= white / 2)
+    return (pixels >= white / 2).view(np.uint8)
 
 
 def _grey_if_colourless(values: np.ndarray) -> np.ndarray:
+    if values.max() <= 1:  # No one paints in such colours: it is a 0/1 mask whose channels were rounded apart.
+        return values.max(axis=2)
     first = values[..., 0]
     grey = all(np.array_equal(first, values[..., channel]) for channel in range(1, values.shape[2]))
     return first if grey else values
@@ -140,11 +150,10 @@ def _painted(paint: np.ndarray, alpha: np.ndarray, lossy: bool) -> MaskPixels:
     if not opaque:
         return MaskPixels(np.zeros_like(alpha))
     shown = paint[visible]
-    counts = np.sort(
-        np.unique(spread_sample(pack(shown)[None] if paint.ndim == 3 else shown[None]), return_counts=True)[1]
-    )
+    sample = spread_sample(shown[None])
+    counts = np.sort(np.unique(pack(sample) if paint.ndim == 3 else sample, return_counts=True)[1])
     if not shown.any() or (len(counts) > 16 and counts[-8:].sum() < counts.sum() / 2):
-        return MaskPixels(to_8bit(visible))
+        return MaskPixels(visible.view(np.uint8))
     # Editors round the paint under a soft edge, so it is a little off there.
     rounded = len(counts) > 1 and shown.max() >= 64 and bool((alpha[visible] < opaque).any())
     paint = paint * (visible if paint.ndim == 2 else visible[..., None])

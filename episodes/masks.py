@@ -1,11 +1,17 @@
 """Binary masks, and what every mask needs: resizing, and a size that matches its image."""
 
 import numpy as np
+from PIL import Image
 
+from episodes.dataset import IGNORE
 from episodes.decoding import ImageLike, describe
 from episodes.depth import spread_sample
+from episodes.encoding import MAX_CLASSES
 from episodes.errors import InputError
+from episodes.labels import LabelMaps, read_label_maps
 from episodes.mask_pixels import photograph_error, read_mask_pixels
+
+__all__ = ["MAX_CLASSES", "LabelMaps", "check_same_shape", "read_binary_mask", "read_label_maps", "resize_labels"]
 
 
 def read_binary_mask(source: ImageLike) -> np.ndarray:
@@ -15,11 +21,15 @@ def read_binary_mask(source: ImageLike) -> np.ndarray:
     """
     name = describe(source, "The mask")
     mask = read_mask_pixels(source, name)
+    if mask.has_pascal_palette:
+        return (mask.values != 0) & (mask.values != IGNORE)
     if mask.palette is not None and len(np.unique(spread_sample(mask.values))) <= 2:
         return mask.values != 0
     values = mask.as_shown().values
     if values.ndim == 3:
-        values = np.maximum(np.maximum(values[..., 0], values[..., 1]), values[..., 2])
+        # Grey, as released PATNet reads it; dark paint such as blue would vanish there.
+        grey = np.asarray(Image.fromarray(values).convert("L"))
+        values = grey if grey.max() >= 128 else values.max(axis=2)
     top, sample = int(values.max()), spread_sample(values)
     if ((sample > top / 8) & (sample < top * 7 / 8)).mean() > 0.5 and len(np.unique(sample)) > 32:
         raise photograph_error(name)

@@ -1,0 +1,36 @@
+"""A user's own labelled data, in any of the formats of the table below."""
+
+import os
+from pathlib import Path
+
+from episodes.annotations import coco, folders, labelme
+from episodes.annotations.base import Annotated, Format, Options, json_files
+from episodes.errors import InputError
+from episodes.text import read_json
+
+__all__ = ["FORMATS", "Annotated", "is_annotated", "read_annotated"]
+
+FORMATS: tuple[Format, ...] = (folders, labelme, coco)
+
+
+def is_annotated(path: str | os.PathLike) -> bool:
+    """Whether a file or folder is laid out as one of the formats. Nothing is decoded."""
+    return any(layout.matches(Path(path)) for layout in FORMATS)
+
+
+def read_annotated(
+    path: str | os.PathLike, ignore_index: int | None = None, *, zero_is_class: bool = True
+) -> Annotated:
+    """Check the data and list its samples, whose pixels are decoded on demand.
+
+    If `classes.txt` gives index 0 a name other than background, it is a class too, unless `zero_is_class` is false.
+    """
+    path = Path(path)
+    for layout in FORMATS:
+        if layout.matches(path):
+            return layout.read(path, Options(ignore_index, zero_is_class))
+    for file in json_files(path):
+        read_json(file)  # A broken file is the likelier cause than a wrong folder.
+    problem = "holds no labelled images in a known layout" if path.exists() else "does not exist"
+    layouts = "\n".join(f"  {layout.LAYOUT}" for layout in FORMATS)
+    raise InputError(f"{path} {problem}. Expected one of:\n{layouts}")

@@ -1,0 +1,64 @@
+"""A user's masks, in any encoding, to label maps."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from episodes.class_names import given_names
+from episodes.decoding import ImageLike, describe
+from episodes.encoding import Colour, Survey, decide_encoding
+from episodes.errors import InputError
+from episodes.mask_pixels import pack, read_mask_pixels
+from episodes.soft_masks import harden
+
+
+@dataclass(frozen=True)
+class LabelMaps:
+    labels: list[np.ndarray]
+    """H×W uint8 for each mask: 0 is background, 1..C the classes, and `IGNORE` is void."""
+    classes: tuple[str, ...]
+    """The classes that some mask shows."""
+    values: tuple[int, ...]
+    """What a predicted mask holds for each class. Never 0; above 255 only if the user's indices are."""
+    colours: tuple[Colour, ...] | None
+    """The user's colour for each class, if the masks had colours."""
+
+
+def read_label_maps(
+    sources: Sequence[ImageLike],
+    ignore_index: int | None = None,
+    names: Mapping[int, str] | Sequence[str] | None = None,
+    *,
+    zero_is_class: bool = True,
+) -> LabelMaps:
+    """Read masks together, so that an index or a colour is the same class in all of them.
+
+    `names` maps indices to names, or lists the classes in order. If it gives index 0 a name other than background,
+    index 0 is a class too, unless `zero_is_class` is false.
+    """
+    masks = [read_keys(source, describe(source, f"Mask {number}")) for number, source in enumerate(sources, 1)]
+    encoding = decide_encoding([survey for _, survey in masks], ignore_index, given_names(names), zero_is_class)
+    labels = [relabel(keys, survey, table) for (keys, survey), table in zip(masks, encoding.tables, strict=True)]
+    return LabelMaps(labels, encoding.classes, encoding.values, encoding.colours)
+
+
+def read_keys(source: ImageLike, name: str) -> tuple[np.ndarray, Survey]:
+    """An H×W array with one value for each label, and what is known of those values."""
+    pixels = read_mask_pixels(source, name)
+    mask = harden(pixels, name)
+    palette = None
+    if mask.palette is not None:
+        palette = dict(zip(mask.present, pack(mask.palette[list(mask.present)]).tolist(), strict=True))
+    return mask.keys, Survey(name, mask.present, mask.in_colour, palette, pixels.has_pascal_palette, mask.slack)
+
+
+def relabel(keys: np.ndarray, survey: Survey, table: Mapping[int, int]) -> np.ndarray:
+    if not table.keys() >= set(survey.keys):
+        raise InputError(f"{survey.name} changed while it was in use. Run the command again.")
+    labels = np.array([table[key] for key in survey.keys], np.uint8)
+    if keys.dtype != np.uint8:
+        return labels[np.searchsorted(survey.keys, keys)]
+    lookup = np.zeros(256, np.uint8)
+    lookup[list(survey.keys)] = labels
+    return lookup[keys]
