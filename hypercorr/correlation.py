@@ -38,7 +38,9 @@ class Correlation:
         support = self.support.flatten(1, 2)
         if short := taps * depth <= SHORT_DESCRIPTOR:
             same_tap = torch.eye(taps, dtype=support.dtype, device=support.device)
-            support = (support.permute(0, 2, 3, 1)[..., None] * same_tap[:, None, None]).reshape(batch, taps * depth, -1)
+            support = (support.permute(0, 2, 3, 1)[..., None] * same_tap[:, None, None]).reshape(
+                batch, taps * depth, -1
+            )
         for query in self.query.split(rows, dim=1):
             if short:
                 cosines = query.reshape(batch, -1, taps * depth) @ support

@@ -20,5 +20,6 @@ def shared():
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """Keep the tests out of the user's own cache."""
+    """Keep the tests out of the user's own cache, and from downloading lists."""
     os.environ["FEWSHOT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["FEWSHOT_OFFLINE"] = "1"

@@ -59,6 +59,9 @@ class Backbone:
         """The weights, where the name alone does not give them back."""
         if not (self.from_timm and pretrained and state is None):
             self.own_state = {key: value.clone() for key, value in network.state_dict().items()}
+        first_layer = next((each for each in network.parameters() if each.ndim > 1), torch.empty(0))
+        self.checksum = hashlib.sha256(first_layer.detach().flatten().numpy().data).hexdigest()[:16]
+        """Tells one set of weights from another, on any device and in any precision."""
 
         self._read_preprocessing(network)
         self.maps = rule_for(network)(network.eval()).requires_grad_(False)

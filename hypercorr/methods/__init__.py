@@ -3,5 +3,6 @@
 from hypercorr.methods.base import Method
 from hypercorr.methods.hsnet import HSNet
 from hypercorr.methods.patnet import PATNet
+from hypercorr.methods.ridge import Ridge
 
-METHODS: dict[str, type[Method]] = {"patnet": PATNet, "hsnet": HSNet}
+METHODS: dict[str, type[Method]] = {"ridge": Ridge, "patnet": PATNet, "hsnet": HSNet}

@@ -16,8 +16,19 @@ from hypercorr.patm import anchor_cosine, dual_basis, onto_anchors, prototypes
 
 
 class PATNet(Squeeze):
-    def __init__(self, backbone: Backbone, levels: Sequence[int] | None = None, combine: Combine = "mean") -> None:
+    """Each level has its own anchors, unless `tap_anchors` says which level's anchors each tap takes."""
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        levels: Sequence[int] | None = None,
+        combine: Combine = "mean",
+        tap_anchors: Sequence[int] | None = None,
+    ) -> None:
         super().__init__(backbone, levels, combine)
+        self.anchors_used = [
+            [tap_anchors[tap] for tap in group] if tap_anchors else [level] for level, group in enumerate(self.groups)
+        ]
         depths = [backbone.shapes[group[0]][0] for group in self.groups]
         self.anchors = nn.ParameterList(torch.randn(2, depth) / depth**0.5 for depth in depths)
 
@@ -30,7 +41,7 @@ class PATNet(Squeeze):
 
     def match(self, level: int, taps: list[Tensor], support: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
         masked, *bases = support
-        cosine = anchor_cosine(self.anchors[level])
+        cosine = torch.stack([anchor_cosine(self.anchors[each]) for each in self.anchors_used[level]])
         return unit(onto_anchors(coordinates(taps, bases), cosine)), unit(onto_anchors(masked, cosine))
 
 

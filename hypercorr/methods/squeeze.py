@@ -45,6 +45,7 @@ class Squeeze(Method):
 
     default_backbone = "resnet50"
     default_size = 400
+    needs_training = True
 
     def __init__(self, backbone: Backbone, levels: Sequence[int] | None = None, combine: Combine = "mean") -> None:
         super().__init__(backbone)
@@ -117,7 +118,7 @@ class Squeeze(Method):
             logits = torch.cat([self.hpn_learner(*(volume[part] for volume in volumes)) for part in parts])
         odds = logits.float().diff(dim=1).view(len(queries), -1, *logits.shape[2:])
         shares = prepared.shares.expand(len(queries), -1, -1)
-        if self.combine == "vote" and shares.shape[2] > shares.shape[1]:
+        if self.combine == "vote" and not self.training and shares.shape[2] > shares.shape[1]:
             return vote(resize(odds, queries.shape[-2:]), shares > 0)
         return resize(torch.einsum("ncp,nphw->nchw", shares, odds), queries.shape[-2:])
 

@@ -1,0 +1,81 @@
+"""Which images make up each episode, for every data set."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from episodes.dataset import Dataset, Sample
+from episodes.errors import InputError
+
+MAX_SHOTS = 100
+
+
+@dataclass(frozen=True)
+class Episode:
+    class_name: str
+    query: Sample
+    supports: tuple[Sample, ...]
+
+
+class Sampler:
+    """An endless sequence of episodes, of which each depends on (seed, index) alone.
+
+    Supports are distinct and never the query. More shots keep an episode's query and its first supports.
+    """
+
+    def __init__(self, dataset: Dataset, shots: int, seed: int) -> None:
+        self.dataset, self.shots, self.seed = dataset, shots, seed
+        self.members = members_by_class(dataset)
+        if not self.members:
+            raise InputError(f"{dataset.name} has no labelled image. `fewshot data check` says what was skipped.")
+        if not 1 <= shots <= MAX_SHOTS:
+            raise InputError(f"--nshot must be from 1 to {MAX_SHOTS}, not {shots}.")
+        name, fewest = min(self.members.items(), key=lambda item: len(item[1]))
+        if len(fewest) <= shots:
+            lower = f"Use --nshot {len(fewest) - 1} or add" if len(fewest) > 1 else "Add"
+            raise InputError(
+                f"Class {name!r} of {dataset.name} has {len(fewest)} image(s), such as {fewest[0].id}, but a "
+                f"{shots}-shot episode needs {shots + 1}. {lower} images of that class."
+            )
+        self.names = list(self.members)
+        self.pairs = [(name, query) for name, members in self.members.items() for query in range(len(members))]
+        self._order = (-1, np.empty(0, int))
+
+    def __getitem__(self, index: int) -> Episode:
+        random = np.random.default_rng([self.seed, 0, index])
+        if self.dataset.queries == "classes":
+            name, chosen = self.names[index % len(self.names)], []
+        else:
+            epoch, position = divmod(index, len(self.pairs))
+            name, query = self.pairs[self.order(epoch)[position]]
+            chosen = [query]
+        members = self.members[name]
+        while len(chosen) <= self.shots:
+            if (drawn := int(random.integers(len(members)))) not in chosen:
+                chosen.append(drawn)
+        return Episode(name, members[chosen[0]], tuple(members[each] for each in chosen[1:]))
+
+    def order(self, epoch: int) -> np.ndarray:
+        """Shuffled, so that a run shorter than the data set still meets all classes."""
+        known, order = self._order
+        if known != epoch:
+            order = np.random.default_rng([self.seed, 1, epoch]).permutation(len(self.pairs))
+            self._order = (epoch, order)
+        return order
+
+    def take(self, count: int) -> list[Episode]:
+        return [self[index] for index in range(count)]
+
+
+def members_by_class(dataset: Dataset) -> dict[str, list[Sample]]:
+    members: dict[str, list[Sample]] = {name: [] for name in dataset.classes}
+    for sample in dataset.samples:
+        for name in members.keys() & sample.classes:
+            members[name].append(sample)
+    return {name: samples for name, samples in members.items() if samples}
+
+
+def with_enough_images(dataset: Dataset, shots: int) -> Dataset:
+    """The data set without the classes that cannot fill an episode."""
+    kept = [name for name, members in members_by_class(dataset).items() if len(members) > shots]
+    return replace(dataset, classes=tuple(kept))

@@ -1,0 +1,58 @@
+"""The `fewshot` command. Flags come from the settings classes, and a command's code is imported only to run it."""
+
+import argparse
+import inspect
+import pkgutil
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import tyro
+
+from episodes.errors import InputError
+from fewshot import settings
+from fewshot.config import with_config
+from hypercorr.errors import ModelError
+
+COMMANDS: dict[str, tuple[type[settings.Settings], str]] = {
+    "segment": (settings.SegmentSettings, "fewshot.segment:segment"),
+    "train": (settings.TrainSettings, "fewshot.training.command:train"),
+    "evaluate": (settings.EvaluateSettings, "fewshot.evaluation.command:evaluate"),
+    "demo": (settings.DemoSettings, "fewshot.demo:demo"),
+    "data check": (settings.CheckSettings, "fewshot.data:check_data"),
+    "data pack": (settings.PackSettings, "fewshot.data:pack_data"),
+}
+CONFIG_HELP = "--config FILE reads flags from a YAML or JSON file; those given here win."
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    name = next((name for name in COMMANDS if words[: len(name.split())] == name.split()), None)
+    if name is None:
+        overview(words)
+    kind, runner = COMMANDS[name]
+    try:
+        flags = with_config(words[len(name.split()) :], kind)
+        chosen = tyro.cli(kind, prog=f"fewshot {name}", args=flags, description=f"{summary(name)}\n\n{CONFIG_HELP}")
+        pkgutil.resolve_name(runner)(chosen)
+    except (InputError, ModelError, OSError) as error:
+        print(f"fewshot {name}: {error}", file=sys.stderr)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def summary(name: str) -> str:
+    return inspect.getdoc(COMMANDS[name][0]) or ""
+
+
+def overview(words: list[str]) -> NoReturn:
+    parser = argparse.ArgumentParser(
+        prog="fewshot",
+        usage="fewshot COMMAND [--help]",
+        description="Cross-domain few-shot segmentation.\n\ncommands:\n"
+        + "\n".join(f"  {name:12}{summary(name)}" for name in COMMANDS),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.parse_known_args(words or ["--help"])
+    parser.error(f"unknown command {' '.join(words[:2])!r}. Choose from: {', '.join(COMMANDS)}.")

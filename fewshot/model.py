@@ -1,0 +1,146 @@
+"""From settings, or a checkpoint, to a method that is ready to run."""
+
+import inspect
+import pkgutil
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from episodes.errors import InputError
+from fewshot.checkpoint import Architecture, Checkpoint
+from fewshot.settings import ModelSettings, flag
+from fewshot.tensor_files import prefixed, read_tensors, under
+from hypercorr.backbone import Backbone
+from hypercorr.backbone.zoo import full_name
+from hypercorr.compute import Compute
+from hypercorr.methods import METHODS, Method
+
+TRAINING_FREE = "ridge"
+
+
+@dataclass(frozen=True)
+class Model:
+    method: Method
+    architecture: Architecture
+    sections: dict[str, Any]
+    """What the checkpoint that it came from says of its training."""
+
+    @property
+    def compute(self) -> Compute:
+        return self.method.backbone.compute
+
+    def checkpoint(self, tensors: dict[str, Tensor], **sections: Any) -> Checkpoint:
+        backbone = prefixed("backbone", self.method.backbone.own_state or {})
+        return Checkpoint(self.architecture, backbone | prefixed("head", self.method.state_dict()) | tensors, sections)
+
+
+def build_model(settings: ModelSettings, module: nn.Module | None = None, *, seed: int | None = None) -> Model:
+    """`module` stands in for `settings.backbone`. Only with a `seed` may a head start untrained."""
+    compute = Compute.choose(settings.device, settings.precision)
+    checkpoint = Checkpoint.read(settings.load) if settings.load else None
+    own_module = module is not None or ":" in (settings.backbone or "")
+    if checkpoint:
+        refuse_conflicts(settings, checkpoint.architecture, own_module)
+    name = checkpoint.architecture.method if checkpoint else settings.method or TRAINING_FREE
+    if name not in METHODS:
+        raise InputError(f"Unknown method {name!r}. Choose from: {', '.join(METHODS)}.")
+    kind = METHODS[name]
+    if kind.needs_training and not checkpoint and seed is None:
+        raise InputError(
+            f"{name} needs trained weights. Give a checkpoint with --load (in Python, weights=), such as the "
+            f"best.safetensors of `fewshot train`, or use {TRAINING_FREE}, which needs none."
+        )
+    checkpoint = checkpoint or Checkpoint(
+        Architecture(method=name, backbone=settings.backbone or kind.default_backbone, size=kind.default_size), {}
+    )
+    saved = checkpoint.architecture
+    options = saved.options | {key: value for key in ("levels", "combine") if (value := getattr(settings, key))}
+    for key in options.keys() - inspect.signature(kind).parameters.keys():
+        raise InputError(f"{name} has no setting {flag(key)}. Leave it out.")
+
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed or 0)
+        if own_module and module is None:
+            module = import_backbone(str(settings.backbone))
+        backbone = build_backbone(settings, checkpoint, module, compute)
+        method = kind(backbone, **options)
+    if settings.load:
+        load_head(method, under("head", checkpoint.tensors), settings.load)
+    architecture = replace(
+        saved,
+        backbone=(settings.backbone or backbone.name) if own_module else backbone.name,
+        size=settings.size or saved.size,
+        own_module=own_module,
+        backbone_checksum=backbone.checksum,
+        taps=backbone.taps,
+        options=options | {key: getattr(method, key) for key in ("levels", "combine") if hasattr(method, key)},
+    )
+    return Model(method.to(compute.device).eval(), architecture, checkpoint.sections)
+
+
+def build_backbone(settings: ModelSettings, checkpoint: Checkpoint, module: nn.Module | None, on: Compute) -> Backbone:
+    saved = checkpoint.architecture
+    state = under("backbone", checkpoint.tensors) or None
+    if state is None and settings.backbone_weights:
+        state = read_tensors(settings.backbone_weights)[0]
+    source = saved.backbone if module is None else module
+    pretrained = settings.pretrained or settings.load is not None
+    backbone = Backbone(source, settings.taps or saved.taps, state=state, pretrained=pretrained, compute=on)
+    if saved.backbone_checksum not in (None, backbone.checksum):
+        raise InputError(
+            f"{settings.load} was made with other weights for {saved.backbone} than "
+            f"{settings.backbone_weights or 'those found now'}. Give the original ones with --backbone-weights."
+        )
+    if saved.taps and backbone.taps != saved.taps:
+        raise InputError(f"{settings.load} was made with taps {saved.taps}. Leave --taps out.")
+    return backbone
+
+
+def refuse_conflicts(settings: ModelSettings, saved: Architecture, own_module: bool) -> None:
+    if saved.own_module and not own_module:
+        raise InputError(
+            f"{settings.load} was made with a backbone of your own ({saved.backbone}), and a checkpoint never imports "
+            "code. Name it with --backbone package.module:function (in Python, backbone=)."
+        )
+    other_backbone = not saved.own_module and (
+        own_module or (settings.backbone and full_name(settings.backbone) != saved.backbone)
+    )
+    conflicts = {
+        "method": settings.method not in (None, saved.method),
+        "backbone": other_backbone,
+        "levels": settings.levels and list(settings.levels) != saved.options.get("levels"),
+    }
+    for name, conflict in conflicts.items():
+        if conflict:
+            raise InputError(
+                f"{settings.load} is a checkpoint for {saved.method} on {saved.backbone}, which does not agree with "
+                f"{flag(name)} {getattr(settings, name) or ''}. Leave that out: a checkpoint describes its own model."
+            )
+
+
+def load_head(method: Method, state: dict[str, Tensor], path: Path) -> None:
+    try:
+        method.load_state_dict(state)
+    except RuntimeError as error:
+        detail = str(error).splitlines()[1].strip()[:200]
+        raise InputError(f"{path} is a checkpoint for another model, or is incomplete. {detail}") from error
+    if not all(value.isfinite().all() for value in state.values()):
+        raise InputError(f"{path} holds weights that are not finite. Use an earlier checkpoint.")
+
+
+def import_backbone(name: str) -> nn.Module:
+    """Call `package.module:function`, looking in the current folder too, as `python -m` would."""
+    if "" not in sys.path:
+        sys.path.append("")
+    try:
+        factory = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"Cannot import the backbone {name}: {error}. Write it as package.module:function.") from error
+    module = factory if isinstance(factory, nn.Module) or not callable(factory) else factory()
+    if not isinstance(module, nn.Module):
+        raise InputError(f"{name} must return a torch.nn.Module, but gave {type(module).__name__}.")
+    return module

@@ -1,0 +1,189 @@
+"""`Segmenter`: fit on a few labelled images, then segment the rest."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal, overload
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from episodes.annotations import Annotated, read_annotated
+from episodes.errors import InputError
+from episodes.images import ImageLike, read_image, resize_image
+from episodes.prefetch import prefetch
+from fewshot import tiling
+from fewshot.checkpoint import Checkpoint
+from fewshot.model import build_model
+from fewshot.prediction import Prediction
+from fewshot.settings import ModelSettings
+from fewshot.supports import Legend, Names, Supports, from_annotated, from_pairs, is_one_image
+
+PathLike = str | os.PathLike
+
+# Each query of a batch is held at its own size too.
+LARGEST_BATCH = 16
+PROBE_WINDOWS = 3
+
+
+@dataclass
+class Fitted:
+    supports: Supports
+    prepared: Any
+    tokens: Tensor | None = None
+    """The supports' features for deciding on tiles, made when a large query first needs them."""
+
+
+class Segmenter:
+    """Segments images from a few labelled ones. With no arguments it needs no training and no settings.
+
+    Args:
+        method: "ridge", "patnet" or "hsnet". By default the checkpoint's, or else the training-free "ridge".
+        weights: a checkpoint of ours, or of released PATNet or HSNet.
+        backbone: a timm name, "package.module:function", or a module that returns a list of feature maps.
+        tile: cut supports and queries into tiles of this many pixels; 0 never tiles. By default, a query is tiled
+            if it is far larger than the supports and its parts look more like them than the whole does.
+        tfi: test-time adaptation; False turns it off.
+        **settings: the other model flags of the command line: backbone_weights, pretrained, taps, levels, size,
+            combine, precision and device.
+    """
+
+    def __init__(
+        self,
+        method: str | None = None,
+        weights: PathLike | None = None,
+        *,
+        backbone: str | nn.Module | None = None,
+        tile: int | None = None,
+        tfi: Literal[False, "none"] | None = None,
+        **settings: Any,
+    ) -> None:
+        if tfi not in (None, False, "none"):
+            raise InputError(f"Unknown adaptation tfi={tfi!r}. The only choice is False.")
+        if tile is True or (tile and tile < tiling.SMALLEST_TILE):
+            raise InputError(f"A tile must have at least {tiling.SMALLEST_TILE} pixels a side, or 0 for no tiling.")
+        files = {"load": weights, "backbone_weights": settings.pop("backbone_weights", None)}
+        settings |= {key: Path(path).expanduser() for key, path in files.items() if path is not None}
+        name, module = (None, backbone) if isinstance(backbone, nn.Module) else (backbone, None)
+        self.model = build_model(ModelSettings(method=method, backbone=name, **settings), module)
+        self.tile = tile
+        self._fitted: Fitted | None = None
+
+    def fit(
+        self,
+        images: ImageLike | Sequence[ImageLike] | Annotated,
+        masks: ImageLike | Sequence[ImageLike] | None = None,
+        *,
+        names: Names | None = None,
+        ignore_index: int | None = None,
+    ) -> "Segmenter":
+        """Replace the supports: images and their masks, or one path to a labelled folder, LabelMe or COCO files.
+
+        `names` maps the masks' values to class names, or lists the names in order.
+        """
+        size = self.model.architecture.size
+        if masks is not None:
+            return self._prepare(from_pairs(images, masks, names, ignore_index, size, self.tile))
+        if names is not None or not isinstance(images, str | os.PathLike | Annotated):
+            raise InputError("Give fit a mask for each image, or just the path of a folder or file of labelled images.")
+        annotated = images if isinstance(images, Annotated) else read_annotated(Path(images).expanduser(), ignore_index)
+        return self._prepare(from_annotated(annotated, size, self.tile))
+
+    @overload
+    def predict(self, images: ImageLike) -> Prediction: ...  # type: ignore[overload-overlap]
+    @overload
+    def predict(self, images: Iterable[ImageLike]) -> list[Prediction]: ...
+    def predict(self, images: Any) -> Prediction | list[Prediction]:
+        """Segment one image, or each of a list."""
+        if images.ndim < 4 if isinstance(images, np.ndarray | Tensor) else is_one_image(images):
+            return self._segment([self._read(images)])[0]
+        return list(self.stream(images))
+
+    def stream(self, images: Iterable[ImageLike]) -> Iterator[Prediction]:
+        """Segment any number of images in flat memory, decoding the next ones meanwhile."""
+        step = self._batch_size()
+        loaded = prefetch(self._read, images, workers=math.ceil(step / 2))
+        while batch := list(islice(loaded, step)):
+            yield from self._segment(batch)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model and the supports, resized, to one safetensors file."""
+        supports = self._require_fitted().supports
+        tensors = {"support.images": supports.images, "support.labels": supports.labels}
+        header = {"legend": asdict(supports.legend), "shape": supports.shape, "tile": self.tile}
+        self.model.checkpoint(tensors, segmenter=header).save(Path(path).expanduser())
+
+    @classmethod
+    def load(cls, path: PathLike, **settings: Any) -> "Segmenter":
+        """Open what `save` wrote. `settings` are as in the constructor; a backbone of your own must be given again."""
+        checkpoint = Checkpoint.read(Path(path).expanduser())
+        try:
+            header, tensors = checkpoint.sections["segmenter"], checkpoint.tensors
+            legend = Legend(**header["legend"])
+            supports = Supports(tensors["support.images"], tensors["support.labels"], legend, header["shape"])
+            settings = {"tile": header["tile"]} | settings
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{path} holds no supports. Give it as weights (--load), and fit on your own.") from error
+        if settings.get("size", checkpoint.architecture.size) != checkpoint.architecture.size:
+            raise InputError(f"{path} holds supports of size {checkpoint.architecture.size}. Leave the size out.")
+        return cls(weights=path, **settings)._prepare(supports)
+
+    @torch.no_grad()
+    def _prepare(self, supports: Supports) -> "Segmenter":
+        prepared = self.model.method.prepare(supports.images[None], supports.labels[None], len(supports.legend.names))
+        self._fitted = Fitted(supports, prepared)
+        return self
+
+    def _require_fitted(self) -> Fitted:
+        if self._fitted is None:
+            raise InputError("This segmenter has no supports yet. Call fit(images, masks) first.")
+        return self._fitted
+
+    @torch.no_grad()
+    def _batch_size(self) -> int:
+        return min(LARGEST_BATCH, self.model.compute.at_once(self._require_fitted().supports.images))
+
+    def _read(self, source: ImageLike) -> tuple[np.ndarray, Tensor]:
+        image = read_image(source)
+        return image, self._view(image)
+
+    def _view(self, image: np.ndarray) -> Tensor:
+        return torch.from_numpy(resize_image(image, self.model.architecture.size)).permute(2, 0, 1)
+
+    def _segment(self, batch: list[tuple[np.ndarray, Tensor]]) -> list[Prediction]:
+        legend = self._require_fitted().supports.legend
+        plans = [self._windows(image, view) for image, view in batch]
+        whole = self._logits(view for (_, view), places in zip(batch, plans, strict=True) if len(places) < 2)
+        predictions = []
+        for (image, _), places in zip(batch, plans, strict=True):
+            tiles = self._logits(self._view(image[place]) for place in places)
+            logits = next(whole) if len(places) < 2 else tiling.stitch(tiles, places, image.shape)
+            predictions.append(Prediction(image, logits, legend))
+        return predictions
+
+    @torch.no_grad()
+    def _logits(self, views: Iterator[Tensor]) -> Iterator[Tensor]:
+        step = self._batch_size()
+        while batch := list(islice(views, step)):
+            yield from self.model.method.predict(self._require_fitted().prepared, torch.stack(batch)).cpu()
+
+    def _windows(self, image: np.ndarray, whole: Tensor) -> list[tiling.Window]:
+        """The query's tiles, or none to take it whole."""
+        if self.tile is not None:
+            return tiling.windows(image.shape, (self.tile, self.tile)) if self.tile else []
+        fitted, backbone = self._require_fitted(), self.model.method.backbone
+        shape = fitted.supports.shape
+        if math.prod(image.shape[:2]) < tiling.SCENE_AREA * math.prod(shape) or min(shape) < tiling.SMALLEST_TILE:
+            return []
+        # Size alone cannot tell a wider scene from a sharper photograph of the same kind of view.
+        if fitted.tokens is None:
+            fitted.tokens = tiling.tokens(backbone, fitted.supports.images[:5])
+        places = tiling.windows(image.shape, shape)
+        probes = [places[int(at)] for at in np.linspace(0, len(places), PROBE_WINDOWS + 2)[1:-1]]
+        views = [whole, *(self._view(image[place]) for place in probes)]
+        as_whole, *as_tiles = (tiling.likeness(fitted.tokens, tiling.tokens(backbone, view[None])) for view in views)
+        return places if np.mean(as_tiles) > as_whole else []

@@ -1,0 +1,133 @@
+"""A user's labelled images, from arrays or files, at the size of a model's input."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from episodes.annotations import Annotated
+from episodes.dataset import IGNORE
+from episodes.decoding import describe
+from episodes.encoding import Colour
+from episodes.errors import InputError
+from episodes.images import ImageLike, read_image, resize_image
+from episodes.masks import check_same_shape, read_label_maps, resize_labels
+from episodes.sampler import MAX_SHOTS
+from fewshot.console import say
+from fewshot.overlay import default_colours
+from fewshot.tiling import support_windows
+
+Names = Mapping[int, str] | Sequence[str]
+
+
+@dataclass(frozen=True)
+class Legend:
+    """Each class's name, its value in masks, and its colour in overlays."""
+
+    names: Sequence[str]
+    values: Sequence[int]
+    colours: Sequence[Colour]
+
+    @classmethod
+    def of(cls, names: Sequence[str], values: Sequence[int], colours: Sequence[Colour] | None) -> "Legend":
+        return cls(list(names), [int(value) for value in values], list(colours or default_colours(len(names))))
+
+
+@dataclass(frozen=True)
+class Supports:
+    images: Tensor
+    """[K, 3, size, size] uint8"""
+    labels: Tensor
+    """[K, size, size] uint8: 0, a class's position in the legend from 1, or `IGNORE`."""
+    legend: Legend
+    shape: Sequence[int]
+    """The usual (height, width) of a support before it was resized."""
+
+
+def listed(images: Any, dimensions: int) -> list[ImageLike]:
+    """One image or several, as a list. An array with more than `dimensions` axes is a stack of them."""
+    single = images.ndim <= dimensions if isinstance(images, np.ndarray | Tensor) else is_one_image(images)
+    return [images] if single else list(images)
+
+
+def is_one_image(source: object) -> bool:
+    return isinstance(source, str | os.PathLike | Image.Image) or not isinstance(source, Iterable)
+
+
+def from_pairs(
+    images: Any, masks: Any, names: Names | None, ignore_index: int | None, size: int, tile: int | None
+) -> Supports:
+    # Masks as one array of three axes are a stack, unless they are the colour mask of a single image.
+    images = listed(images, 2 if getattr(images, "shape", (0,))[-1] > 4 else 3)
+    masks = listed(masks, 3 if len(images) == 1 and getattr(masks, "shape", (0,))[0] > 1 else 2)
+    if len(images) != len(masks):
+        raise InputError(f"Got {len(images)} support image(s) and {len(masks)} mask(s). Give one mask for each image.")
+    require_shots(len(images), "The supports")
+    maps = read_label_maps(masks, ignore_index, [names] if isinstance(names, str) else names)
+    if not maps.classes:
+        shown = ", ".join(describe(mask, f"mask {number}") for number, mask in enumerate(masks, start=1))
+        raise InputError(f"No support shows a class: {shown} hold(s) only background. Mark the object in a mask.")
+
+    def read(number: int) -> tuple[np.ndarray, np.ndarray]:
+        image, labels = read_image(images[number]), maps.labels[number]
+        both = describe(images[number], f"image {number + 1}"), describe(masks[number], f"Mask {number + 1}")
+        check_same_shape(image.shape, labels.shape, *both)
+        return image, labels
+
+    return resized(map(read, range(len(images))), Legend.of(maps.classes, maps.values, maps.colours), size, tile)
+
+
+def from_annotated(annotated: Annotated, size: int, tile: int | None) -> Supports:
+    dataset = annotated.dataset
+    require_shots(len(dataset.samples), dataset.name)
+    for skipped in dataset.skipped:
+        say(f"Not used as a support: {skipped.what} ({skipped.why}).")
+
+    def read(number: int) -> tuple[np.ndarray, np.ndarray]:
+        sample = dataset.samples[number]
+        image, labels = sample.read(None)
+        positions = np.zeros(256, np.uint8)
+        positions[1 : len(sample.classes) + 1] = [dataset.classes.index(name) + 1 for name in sample.classes]
+        positions[IGNORE] = IGNORE
+        return image, positions[labels]
+
+    legend = Legend.of(dataset.classes, annotated.values, annotated.colours)
+    return resized(map(read, range(len(dataset.samples))), legend, size, tile)
+
+
+def require_shots(count: int, what: str) -> None:
+    if not 1 <= count <= MAX_SHOTS:
+        raise InputError(f"{what}: found {count} labelled images. Give from 1 to {MAX_SHOTS}; five is usually enough.")
+
+
+def resized(pairs: Iterable[tuple[np.ndarray, np.ndarray]], legend: Legend, size: int, tile: int | None) -> Supports:
+    images, labels, shapes = [], [], []
+    for image, label in pairs:
+        for window in support_windows(label, tile) if tile else [np.s_[:, :]]:
+            images.append(resize_image(image[window], size))
+            labels.append(resize_keeping_classes(label[window], size))
+            shapes.append(label[window].shape)
+    stacked = torch.from_numpy(np.stack(labels))
+    for label, name in enumerate(legend.names, start=1):
+        if not (stacked == label).any():
+            raise InputError(f"No support shows the class {name!r}. Label it in one of them, or leave it out.")
+    shape = np.median(shapes, axis=0).astype(int).tolist()
+    return Supports(torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2), stacked, legend, shape)
+
+
+def resize_keeping_classes(labels: np.ndarray, size: int) -> np.ndarray:
+    """Nearest-neighbour resize, after which a class so small that it fell between the samples is put back."""
+    small = resize_labels(labels, size)
+    for lost in shown_labels(labels) - shown_labels(small):
+        rows, columns = np.nonzero(labels == lost)
+        small[rows * size // labels.shape[0], columns * size // labels.shape[1]] = lost
+    return small
+
+
+def shown_labels(labels: np.ndarray) -> set[int]:
+    return set(np.flatnonzero(Image.fromarray(labels).histogram()).tolist()) - {0, IGNORE}
