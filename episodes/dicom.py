@@ -75,4 +75,4 @@ def _read(file: IO[bytes], name: object, stop_before_pixels: bool = False) -> An
     except ImportError as error:
         raise InputError(f'{name} is a DICOM file. Install the extra that reads it: pip install ".[dicom]"') from error
     file.seek(0)
-    return pydicom.dcmread(file, stop_before_pixels=stop_before_pixels, force=True)  # type: ignore[arg-type]
+    return pydicom.dcmread(file, stop_before_pixels=stop_before_pixels, force=True)

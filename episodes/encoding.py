@@ -98,7 +98,7 @@ def _by_index(
         )
     defaults = [named.get(index, "foreground" if binary else f"class {index}") for index in indices]
     # In a prediction 0 means "none of the classes", so a class at index 0 moves past every index in use.
-    spare = max((index for index in (*found, *named) if index != white), default=0) + 1
+    spare = max((index for index in (*found, *named, ignore_index or 0) if index != white), default=0) + 1
     values = [index or spare + (spare == IGNORE) for index in indices]
     colours = [palette[index] for index in indices] if indices and set(indices) <= set(palette) else None
     return _encoding(meanings, indices, ignored, _class_names(defaults, names), values, colours)

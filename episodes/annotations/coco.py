@@ -1,6 +1,5 @@
 """COCO: one JSON file of polygons and run-length masks for all images."""
 
-import warnings
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,9 +32,6 @@ LAYOUT = "COCO:     one JSON file, with the images beside it or in images/"
 
 _IGNORED = "ignore"
 
-# pycocotools 2.0.11 predates NumPy 2's `copy` keyword, and says so at every decode.
-warnings.filterwarnings("ignore", "__array__ implementation", DeprecationWarning, r"pycocotools\.mask")
-
 
 @dataclass(frozen=True, kw_only=True)
 class CocoSample(AnnotatedSample):
@@ -48,7 +44,12 @@ class CocoSample(AnnotatedSample):
         labels = np.zeros(self.shape, np.uint8, order="F")  # As pycocotools decodes.
         with reporting_malformed(self.file, "COCO"):
             for name, counts in self.regions:
-                labels[rle.decode({"size": list(self.shape), "counts": counts}) != 0] = self.label_of(name)
+                region = {"size": list(self.shape), "counts": counts}
+                inside = rle.decode(region) != 0
+                # Where run lengths fall short, pycocotools leaves the rest of its buffer uninitialised.
+                if np.count_nonzero(inside) != rle.area(region):
+                    raise ValueError(f"the run lengths of a mask do not add up to the pixels of {self.image.name}")
+                labels[inside] = self.label_of(name)
         return np.ascontiguousarray(labels)
 
 
