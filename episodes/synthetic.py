@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 SIZE = 128
 SHAPES = {"triangle": 3, "square": 4, "pentagon": 5, "hexagon": 6, "octagon": 8, "disc": 40}
 # Each kind's colour, and the grain of its texture in cells a side.
-CELLS = {"nucleus": ((88, 48, 138), 64), "vacuole": ((250, 246, 248), 4), "red cell": ((196, 62, 84), 16)}
+CELLS = {"nucleus": ((88, 48, 138), 64), "fibre": ((70, 150, 190), 8), "red cell": ((196, 62, 84), 16)}
 TISSUE = (224, 176, 200)
 
 Scene = Callable[[np.random.Generator], tuple[np.ndarray, np.ndarray]]
@@ -21,16 +21,23 @@ def noise(random: np.random.Generator, grain: int) -> np.ndarray:
     return np.asarray(coarse.resize((SIZE, SIZE), Image.Resampling.BICUBIC))[..., None]
 
 
+def two_places(random: np.random.Generator) -> np.ndarray:
+    """Two points [2, 2] on opposite sides of the middle."""
+    angle = random.uniform(0, 2 * np.pi)
+    offset = 0.27 * SIZE * np.array([np.cos(angle), np.sin(angle)])
+    return SIZE / 2 + np.stack([offset, -offset]) + random.uniform(-8, 8, (2, 2))
+
+
 def shapes_scene(random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Three polygons on a plain ground. Each class keeps a colour, which varies a little."""
+    """Two polygons on a plain ground. Each class keeps a colour, which varies a little."""
     canvas = Image.new("L", (SIZE, SIZE))
-    for kind in random.permutation(len(SHAPES))[:3].tolist():
-        circle = (*random.uniform(24, SIZE - 24, 2), random.uniform(18, 36))
+    for kind, place in zip(random.permutation(len(SHAPES)).tolist(), two_places(random), strict=False):
+        circle = (*place, random.uniform(26, 40))
         corners = list(SHAPES.values())[kind]
         ImageDraw.Draw(canvas).regular_polygon(circle, corners, random.uniform(0, 360), fill=kind + 1)
     bits = np.arange(len(SHAPES) + 1)[:, None] >> np.arange(3) & 1
-    colours = 50 + 160 * bits + random.normal(0, 18, bits.shape)
-    colours[0] = random.uniform(30, 200) + random.normal(0, 12, 3)
+    colours = 50 + 160 * bits + random.normal(0, 12, bits.shape)
+    colours[0] = random.uniform(100, 150) + random.normal(0, 8, 3)
     labels = np.asarray(canvas)
     return colours[labels] + 14 * noise(random, int(random.integers(4, 64))), labels
 
@@ -39,10 +46,9 @@ def cells_scene(random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Irregular textured blobs in mottled tissue, under uneven light."""
     image, labels = TISSUE + 12 * noise(random, 24), np.zeros((SIZE, SIZE), np.uint8)
     rows, columns = np.mgrid[:SIZE, :SIZE]
-    for kind in random.permutation(len(CELLS)).tolist():
+    for kind, (row, column) in zip(random.permutation(len(CELLS)).tolist(), two_places(random), strict=False):
         colour, grain = list(CELLS.values())[kind]
-        row, column = random.uniform(24, SIZE - 24, 2)
-        inside = np.hypot(rows - row, columns - column) + 5 * noise(random, 6)[..., 0] < random.uniform(18, 30)
+        inside = np.hypot(rows - row, columns - column) + 5 * noise(random, 6)[..., 0] < random.uniform(24, 34)
         image[inside], labels[inside] = (colour + 12 * noise(random, grain))[inside], kind + 1
     return image * (random.uniform(0.9, 1.05) + 0.04 * noise(random, 2)), labels
 

@@ -54,7 +54,9 @@ class FeatureCache:
         try:
             if self.reserve(sum(each.nbytes + 128 for each in maps)):
                 with atomic_write(path) as partial:
-                    save_file({str(tap): each.permute(0, 2, 3, 1).clone() for tap, each in enumerate(maps)}, partial)
+                    # Copies, because taps may share memory, which safetensors refuses.
+                    taps = (each.permute(0, 2, 3, 1).clone(memory_format=torch.contiguous_format) for each in maps)
+                    save_file({str(tap): each for tap, each in enumerate(taps)}, partial)
         except (OSError, SafetensorError) as error:
             self.full = True
             say(f"The feature cache stores no more in {self.folder}: {error}")

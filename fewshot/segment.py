@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from episodes.annotations import read_annotated
 from episodes.errors import InputError
 from episodes.files import atomic_write
 from episodes.images import read_image
@@ -20,6 +19,7 @@ from fewshot.prediction import Prediction
 from fewshot.run_folder import choose_folder
 from fewshot.segmenter import Segmenter
 from fewshot.settings import ModelSettings, SegmentSettings
+from fewshot.supports import read_supports
 
 MASKS, OVERLAYS, AREAS = "masks", "overlays", "areas.csv"
 COLUMNS = ("image", "mask", "class", "value", "pixels", "fraction", "confidence")
@@ -29,9 +29,9 @@ def segment(settings: SegmentSettings) -> None:
     out = choose_folder(settings.out, "segment", reuse=True)
     stems = output_stems(find_queries(settings.query))
     is_saved = settings.support.is_file() and settings.support.suffix.lower() != ".json"
-    annotated = None if is_saved else read_annotated(settings.support, settings.ignore_index)
+    annotated = None if is_saved else read_supports(settings.support, settings.ignore_index)
     inputs = [*stems, *(annotated.files if annotated else [settings.support])]
-    refuse_overwriting(settings, list(stems.values()), inputs)
+    refuse_overwriting(settings, inputs)
 
     given = {field.name: getattr(settings, field.name) for field in fields(ModelSettings)} | {"tile": settings.tile}
     options = {key: value for key, value in given.items() if value is not None and key != "load"}
@@ -51,15 +51,16 @@ def segment(settings: SegmentSettings) -> None:
 
 
 def find_queries(paths: Sequence[Path]) -> dict[Path, Path]:
-    """Each image once, with its path below the folder that was named. Folders of masks and overlays are passed over."""
+    """Each image once, with its path below the folder that holds them all. Masks and overlays are passed over."""
     queries: dict[Path, tuple[Path, Path]] = {}
     for path in paths:
         found = {path: Path(path.name)}
         if path.is_dir():
-            found = {file: file.relative_to(path) for file in image_files(path, recursive=True)}
-            found = {file: name for file, name in found.items() if not {MASKS, OVERLAYS} & set(folders_of(name))}
-            if not found:
+            files = [file for file in image_files(path, recursive=True) if not is_output(file.relative_to(path))]
+            if not files:
                 raise InputError(f"{path} holds no images. Give --query image files, or folders of them.")
+            common = os.path.commonpath([file.parent for file in files])
+            found = {file: file.relative_to(common) for file in files}
         for file, name in found.items():
             queries.setdefault(Path(os.path.abspath(file)), (file, name))  # noqa: PTH100 (links keep their names)
     if not queries:
@@ -67,8 +68,8 @@ def find_queries(paths: Sequence[Path]) -> dict[Path, Path]:
     return dict(queries.values())
 
 
-def folders_of(name: Path) -> list[str]:
-    return [name_key(part) for part in name.parts[:-1]]
+def is_output(name: Path) -> bool:
+    return any(name_key(part) in (MASKS, OVERLAYS) for part in name.parts[:-1])
 
 
 def output_stems(queries: dict[Path, Path]) -> dict[Path, str]:
@@ -85,11 +86,7 @@ def output_stems(queries: dict[Path, Path]) -> dict[Path, str]:
     return stems
 
 
-def output_files(out: Path, stem: str) -> tuple[Path, Path]:
-    return out / MASKS / f"{stem}.png", out / OVERLAYS / f"{stem}.jpg"
-
-
-def refuse_overwriting(settings: SegmentSettings, stems: list[str], inputs: list[Path]) -> None:
+def refuse_overwriting(settings: SegmentSettings, inputs: list[Path]) -> None:
     out = settings.out
     weights = [path for path in (settings.load, settings.backbone_weights) if path]
     written = [(out / MASKS).resolve(), (out / OVERLAYS).resolve(), settings.save and settings.save.resolve()]
@@ -98,13 +95,14 @@ def refuse_overwriting(settings: SegmentSettings, stems: list[str], inputs: list
             raise InputError(f"{file} is an input, and lies where outputs would go. Choose another --out or --save.")
     if settings.save and settings.save.exists() and not settings.overwrite:
         raise InputError(f"{settings.save} exists. Choose another --save, or add --overwrite.")
-    outputs = [out / AREAS, *(file for stem in stems for file in output_files(out, stem))]
-    if existing := next((file for file in outputs if file.exists()), None):
-        # Masks with no table beside them are someone's labels, not an earlier run's.
-        if not (out / AREAS).exists():
-            raise InputError(f"{existing} exists, and fewshot did not write it. Choose another --out.")
+    if (out / AREAS).exists():
         if not settings.overwrite:
             raise InputError(f"{out} holds an earlier run. Choose another --out, or add --overwrite.")
+        return
+    # Masks with no table beside them are someone's labels, not an earlier run's.
+    for folder in (out / MASKS, out / OVERLAYS):
+        if folder.is_dir() and image_files(folder, recursive=True):
+            raise InputError(f"{folder} holds images that fewshot did not write. Choose another --out.")
 
 
 def write_outputs(segmenter: Segmenter, stems: dict[Path, str], out: Path) -> int:
@@ -123,7 +121,7 @@ def write_outputs(segmenter: Segmenter, stems: dict[Path, str], out: Path) -> in
 
     def write(result: tuple[Path, Prediction]) -> list[list[object]]:
         file, prediction = result
-        mask_file, overlay_file = output_files(out, stems[file])
+        mask_file, overlay_file = out / MASKS / f"{stems[file]}.png", out / OVERLAYS / f"{stems[file]}.jpg"
         with atomic_write(mask_file) as partial:
             prediction.mask_image().save(partial, "PNG")
         with atomic_write(overlay_file) as partial:

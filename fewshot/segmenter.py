@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from episodes.annotations import Annotated, read_annotated
+from episodes.annotations import Annotated
 from episodes.errors import InputError
 from episodes.images import ImageLike, read_image, resize_image
 from episodes.prefetch import prefetch
@@ -21,7 +21,7 @@ from fewshot.checkpoint import Checkpoint
 from fewshot.model import build_model
 from fewshot.prediction import Prediction
 from fewshot.settings import ModelSettings
-from fewshot.supports import Legend, Names, Supports, from_annotated, from_pairs, is_one_image
+from fewshot.supports import Legend, Names, Supports, from_annotated, from_pairs, is_one_image, read_supports
 
 PathLike = str | os.PathLike
 
@@ -90,7 +90,7 @@ class Segmenter:
             return self._prepare(from_pairs(images, masks, names, ignore_index, size, self.tile))
         if names is not None or not isinstance(images, str | os.PathLike | Annotated):
             raise InputError("Give fit a mask for each image, or just the path of a folder or file of labelled images.")
-        annotated = images if isinstance(images, Annotated) else read_annotated(Path(images).expanduser(), ignore_index)
+        annotated = images if isinstance(images, Annotated) else read_supports(Path(images), ignore_index)
         return self._prepare(from_annotated(annotated, size, self.tile))
 
     @overload

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from episodes.annotations import Annotated
+from episodes.annotations import Annotated, read_annotated
+from episodes.class_names import is_ignored
 from episodes.dataset import IGNORE
 from episodes.decoding import describe
 from episodes.encoding import Colour
@@ -68,10 +70,13 @@ def from_pairs(
     if len(images) != len(masks):
         raise InputError(f"Got {len(images)} support image(s) and {len(masks)} mask(s). Give one mask for each image.")
     require_shots(len(images), "The supports")
-    maps = read_label_maps(masks, ignore_index, [names] if isinstance(names, str) else names)
+    maps = read_label_maps(masks, ignore_index, [names] if isinstance(names, str) else names, zero_is_class=False)
     if not maps.classes:
         shown = ", ".join(describe(mask, f"mask {number}") for number, mask in enumerate(masks, start=1))
         raise InputError(f"No support shows a class: {shown} hold(s) only background. Mark the object in a mask.")
+    for value, name in names.items() if isinstance(names, Mapping) else ():
+        if value not in (0, ignore_index) and name not in maps.classes and not is_ignored(name):
+            raise unseen_class(name)
 
     def read(number: int) -> tuple[np.ndarray, np.ndarray]:
         image, labels = read_image(images[number]), maps.labels[number]
@@ -100,6 +105,15 @@ def from_annotated(annotated: Annotated, size: int, tile: int | None) -> Support
     return resized(map(read, range(len(dataset.samples))), legend, size, tile)
 
 
+def read_supports(path: Path, ignore_index: int | None) -> Annotated:
+    """Index 0 stays background even if it has a name, so that predicted masks hold the user's own values."""
+    return read_annotated(path.expanduser(), ignore_index, zero_is_class=False)
+
+
+def unseen_class(name: str) -> InputError:
+    return InputError(f"No support shows the class {name!r}. Label it in one of them, or leave it out.")
+
+
 def require_shots(count: int, what: str) -> None:
     if not 1 <= count <= MAX_SHOTS:
         raise InputError(f"{what}: found {count} labelled images. Give from 1 to {MAX_SHOTS}; five is usually enough.")
@@ -115,7 +129,7 @@ def resized(pairs: Iterable[tuple[np.ndarray, np.ndarray]], legend: Legend, size
     stacked = torch.from_numpy(np.stack(labels))
     for label, name in enumerate(legend.names, start=1):
         if not (stacked == label).any():
-            raise InputError(f"No support shows the class {name!r}. Label it in one of them, or leave it out.")
+            raise unseen_class(name)
     shape = np.median(shapes, axis=0).astype(int).tolist()
     return Supports(torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2), stacked, legend, shape)
 

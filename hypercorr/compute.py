@@ -1,5 +1,7 @@
 """Where, and in what precision, a model runs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -35,8 +37,18 @@ class Compute:
     def precision(self) -> str:
         return str(self.dtype).removeprefix("torch.")
 
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Run networks in this precision. Left alone, cuDNN would cut float32 convolutions to ten bits."""
+        if self.dtype != torch.float32:
+            with torch.autocast(self.device.type, self.dtype):
+                yield
+            return
+        allowed, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+        try:
+            yield
+        finally:
+            torch.backends.cudnn.allow_tf32 = allowed
 
     def move(self, tensor: Tensor) -> Tensor:
         """Copy to the device without waiting for the work that is queued there."""

@@ -1,7 +1,6 @@
 """Centre-pivot 4D convolution (HSNet): one 2D convolution over the query axes plus one over the support axes.
 
-Volumes are [B, Hq, Wq, Hs, Ws, C] throughout. In that layout both convolutions see a channels-last image without
-a copy.
+Volumes are [B, Hq, Wq, Hs, Ws, C] throughout, so that convolutions and norms see them as channels-last images.
 """
 
 from functools import cache
@@ -11,6 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hypercorr.correlation import Correlation
+
+NARROW = 32
 
 
 def as_images(volume: Tensor, height: int, width: int) -> Tensor:
@@ -33,28 +34,25 @@ class CenterPivotConv4d(nn.Module):
     def forward(self, volume: Tensor | Correlation) -> Tensor:
         """[B, Hq, Wq, Hs, Ws, inputs] → [B, Hq, Wq, ⌈Hs / stride⌉, ⌈Ws / stride⌉, outputs]."""
         if isinstance(volume, Tensor):
-            return self.over_query(self.pivots(volume)) + self.over_support(volume)
-        parts = [(self.pivots(block), self.over_support(block)) for block in volume.row_blocks()]
-        pivots, over_support = (torch.cat(each, dim=1) for each in zip(*parts, strict=True))
-        return self.over_query(pivots) + over_support
+            return self.over_support(volume) + self.over_query(self.pivots(volume))
+        parts = [(self.over_support(block), self.pivots(block)) for block in volume.row_blocks()]
+        over_support, pivots = (torch.cat(each, dim=1) for each in zip(*parts, strict=True))
+        return over_support.add_(self.over_query(pivots))
 
     def pivots(self, volume: Tensor) -> Tensor:
         return volume[:, :, :, :: self.stride, :: self.stride].contiguous()
 
     def over_query(self, volume: Tensor) -> Tensor:
-        """Seen as an image Hq × (Wq·Hs·Ws), neighbours along Wq lie Hs·Ws apart: a dilation."""
-        _, height, width, rows, columns, _ = volume.shape
-        spacing, reach = rows * columns, self.kernel // 2
-        images = as_images(volume, height, width * spacing)
-        images = F.conv2d(images, self.conv1.weight, self.conv1.bias, 1, (reach, reach * spacing), (1, spacing))
-        return as_volume(images, *volume.shape[:5])
+        swapped = volume.permute(0, 3, 4, 1, 2, 5).contiguous()
+        images = self.conv1(as_images(swapped, *volume.shape[1:3]))
+        return as_volume(images, *swapped.shape[:5]).permute(0, 3, 4, 1, 2, 5).contiguous()
 
     def over_support(self, volume: Tensor) -> Tensor:
         _, height, width, rows, columns, _ = volume.shape
         axes = (*volume.shape[:3], -(-rows // self.stride), -(-columns // self.stride))
-        if rows * columns > self.kernel**2:
+        if rows * columns > 2 * self.kernel**2:
             return as_volume(self.conv2(as_images(volume, rows, columns)), *axes)
-        # On a grid smaller than the kernel most products are with padding; one dense matrix leaves them out.
+        # On a grid about the kernel's size, one dense matrix is faster than a convolution that is mostly padding.
         reads = kernel_reads(rows, columns, self.kernel, self.stride, volume.device)
         dense = torch.einsum("oik,kts->tosi", self.conv2.weight.flatten(2), reads).flatten(2).flatten(0, 1)
         bias = torch.as_tensor(self.conv2.bias).repeat(reads.shape[1])
@@ -69,10 +67,22 @@ def kernel_reads(rows: int, columns: int, kernel: int, stride: int, device: torc
     return F.unfold(inputs, kernel, padding=kernel // 2, stride=stride).permute(1, 2, 0).contiguous()
 
 
-class GroupNorm4d(nn.GroupNorm):
+class GroupNormReLU(nn.GroupNorm):
     def forward(self, volume: Tensor) -> Tensor:
-        images = as_images(volume, volume.shape[1], volume.shape[2:5].numel())
-        return as_volume(super().forward(images), *volume.shape[:5])
+        if volume.shape[-1] >= NARROW:
+            images = as_images(volume, volume.shape[1], volume.shape[2:5].numel())
+            return as_volume(super().forward(images).relu_(), *volume.shape[:5])
+        # The library's channels-last kernel is slow on few channels, and loses digits over this many positions.
+        batch, positions = len(volume), volume.shape[3] * volume.shape[4]
+        rows = volume.reshape(batch, -1, positions * self.num_channels)
+        mean, square = (
+            each.sum(dim=1).float().view(batch, positions, self.num_groups, -1).mean((1, 3), True) / rows.shape[1]
+            for each in (rows, rows * rows)
+        )
+        weight, bias = (each.view(self.num_groups, -1) for each in (self.weight, self.bias))
+        scale = weight * ((square - mean**2).clamp(min=0) + self.eps).rsqrt()
+        scale, shift = (each.flatten(2).repeat(1, 1, positions).to(rows.dtype) for each in (scale, bias - mean * scale))
+        return torch.addcmul(shift, rows, scale).relu_().view(volume.shape)
 
 
 def resize_volume(volume: Tensor, axes: torch.Size) -> Tensor:

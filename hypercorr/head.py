@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from hypercorr.conv4d import CenterPivotConv4d, GroupNorm4d, resize, resize_volume
+from hypercorr.conv4d import CenterPivotConv4d, GroupNormReLU, resize, resize_volume
 from hypercorr.correlation import Correlation
 
 SQUEEZE_CHANNELS = (16, 64, 128)
@@ -12,11 +12,12 @@ WIDTH = SQUEEZE_CHANNELS[-1]
 
 
 def block(inputs: int, channels: Sequence[int], kernels: Sequence[int], strides: Sequence[int]) -> nn.Sequential:
-    layers: list[nn.Module] = []
-    for outputs, kernel, stride in zip(channels, kernels, strides, strict=True):
-        layers += [CenterPivotConv4d(inputs, outputs, kernel, stride), GroupNorm4d(4, outputs), nn.ReLU(inplace=True)]
+    layers = nn.Sequential()
+    for index, outputs, kernel, stride in zip((0, 3, 6), channels, kernels, strides, strict=True):
+        layers.add_module(str(index), CenterPivotConv4d(inputs, outputs, kernel, stride))
+        layers.add_module(str(index + 1), GroupNormReLU(4, outputs))
         inputs = outputs
-    return nn.Sequential(*layers)
+    return layers
 
 
 def conv(inputs: int, outputs: int) -> nn.Conv2d:

@@ -73,7 +73,7 @@ class Backbone:
                 parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
 
         probe = torch.zeros(1, 3, PROBE_SIZE, PROBE_SIZE, dtype=torch.uint8)
-        with torch.no_grad(), self.compute.autocast():
+        with torch.no_grad(), self.compute.running():
             offered = self.maps.offered(self._preprocess(probe))
         self.taps = checked_taps(taps, len(offered)) if taps else self.maps.default_taps(offered)
         self.shapes = [offered[tap].shape[1:] for tap in self.taps]
@@ -85,7 +85,7 @@ class Backbone:
 
     def extract(self, images: Tensor) -> list[Tensor]:
         parts = images.split(self.compute.at_once(images))
-        with torch.no_grad(), self.compute.autocast():
+        with torch.no_grad(), self.compute.running():
             maps = [self.maps(self._preprocess(part), self.taps) for part in parts]
         joined = (torch.cat(tap) if len(tap) > 1 else tap[0] for tap in zip(*maps, strict=True))
         return [tap.to(self.dtype).contiguous(memory_format=torch.channels_last) for tap in joined]

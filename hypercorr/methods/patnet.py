@@ -34,9 +34,8 @@ class PATNet(Squeeze):
 
     def describe(self, taps: list[Tensor], sides: Tensor) -> tuple[Tensor, ...]:
         """→ the masked support's coordinates [B, P, h, w, taps, 2], then each tap's basis [B, P, 2, D]."""
-        taps = [tap.float() for tap in taps]
         weights = sides.flatten(3).flatten(1, 2)
-        bases = [dual_basis(prototypes(tap.flatten(1, 2), weights).unflatten(1, (-1, 2))) for tap in taps]
+        bases = [dual_basis(prototypes(tap.flatten(1, 2).float(), weights).unflatten(1, (-1, 2))) for tap in taps]
         return coordinates(taps, bases) * sides[:, :, 1, :, :, None, None], *bases
 
     def match(self, level: int, taps: list[Tensor], support: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
@@ -47,5 +46,7 @@ class PATNet(Squeeze):
 
 def coordinates(taps: Sequence[Tensor], bases: Sequence[Tensor]) -> Tensor:
     """Taps [N, h, w, D] in the bases [N or 1, P, 2, D] → [N, P, h, w, taps, 2]."""
-    projected = [tap.flatten(1, 2).float() @ basis.flatten(1, 2).mT for tap, basis in zip(taps, bases, strict=True)]
-    return torch.stack(projected, dim=2).view(*taps[0].shape[:3], len(taps), -1, 2).permute(0, 4, 1, 2, 3, 5)
+    projected = [
+        tap.flatten(1, 2) @ basis.flatten(1, 2).mT.to(tap.dtype) for tap, basis in zip(taps, bases, strict=True)
+    ]
+    return torch.stack(projected, dim=2).float().view(*taps[0].shape[:3], len(taps), -1, 2).permute(0, 4, 1, 2, 3, 5)

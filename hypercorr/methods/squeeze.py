@@ -114,7 +114,7 @@ class Squeeze(Method):
         volumes = self.correlate(prepared, queries)
         step = self.backbone.compute.at_once(queries)
         parts = [slice(start, start + step) for start in range(0, len(volumes[0].query), step)]
-        with self.backbone.compute.autocast():
+        with self.backbone.compute.running():
             logits = torch.cat([self.hpn_learner(*(volume[part] for volume in volumes)) for part in parts])
         odds = logits.float().diff(dim=1).view(len(queries), -1, *logits.shape[2:])
         shares = prepared.shares.expand(len(queries), -1, -1)

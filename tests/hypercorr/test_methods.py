@@ -1,0 +1,113 @@
+"""The contract that every method keeps."""
+
+import pytest
+import torch
+
+from hypercorr.backbone import Backbone
+from hypercorr.compute import Compute
+from hypercorr.methods import METHODS
+from hypercorr.methods.base import IGNORE
+from tests.helpers import boxes, colour_backbone, pictures, relative_error
+
+SIZE = (72, 88)
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
+
+
+def build(name, device="cpu", precision="float32"):
+    torch.manual_seed(0)
+    return METHODS[name](Backbone(colour_backbone(), compute=Compute.choose(device, precision))).to(device).eval()
+
+
+@pytest.fixture(params=METHODS)
+def name(request):
+    return request.param
+
+
+@pytest.fixture(params=DEVICES)
+def method(name, request):
+    return build(name, request.param)
+
+
+def episodes(count, shots):
+    images = pictures(count * shots, *SIZE, seed=1).unflatten(0, (count, shots))
+    return images, boxes(count * shots, *SIZE).unflatten(0, (count, shots)), pictures(count, *SIZE)
+
+
+@torch.no_grad()
+def run(method, images, labels, queries, classes=1):
+    return method.predict(method.prepare(images, labels, classes), queries)
+
+
+def test_episodes_in_a_batch_do_not_affect_each_other(method):
+    images, labels, queries = episodes(3, 2)
+    labels[1, 0] = 0
+    together = run(method, images, labels, queries)
+    assert together.shape == (3, 2, *SIZE)
+    assert together.dtype == torch.float32
+    for index in range(3):
+        alone = run(method, images[index, None], labels[index, None], queries[index, None])
+        assert relative_error(together[index], alone[0]) < 1e-3
+
+
+def test_one_episode_serves_many_queries(method):
+    images, labels, _ = episodes(1, 2)
+    queries = pictures(3, *SIZE)
+    assert relative_error(run(method, images, labels, queries)[2:], run(method, images, labels, queries[2:])) < 1e-3
+
+
+def test_inputs_are_left_alone(method):
+    inputs = episodes(1, 2)
+    run(method, *inputs)
+    assert all(torch.equal(used, fresh) for used, fresh in zip(inputs, episodes(1, 2), strict=True))
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("case", ["empty", "full", "one pixel", "all ignored", "blank image"])
+def test_degenerate_supports_stay_finite(name, case, precision):
+    method = build(name, precision=precision)
+    images, labels, queries = episodes(1, 1)
+    if case == "blank image":
+        images.zero_()
+    else:
+        labels.fill_({"full": 1, "all ignored": IGNORE}.get(case, 0))
+    if case == "one pixel":
+        labels[0, 0, 0, 0] = 1
+    logits = method.predict(method.prepare(images, labels), queries)
+    assert logits.isfinite().all()
+    if method.needs_training:
+        logits.square().mean().backward()
+        assert all(parameter.grad.isfinite().all() for parameter in method.parameters())
+
+
+def test_classes_follow_their_numbers(method):
+    images, labels, queries = episodes(1, 2)
+    labels[0, 0, -20:, -30:] = 2
+    swapped = torch.tensor([0, 2, 1], dtype=torch.uint8)[labels.long()]
+    logits = run(method, images, labels, queries, classes=2)
+    assert logits.shape == (1, 3, *SIZE)
+    assert relative_error(run(method, images, swapped, queries, classes=2)[:, [0, 2, 1]], logits) < 1e-3
+
+
+def test_ignored_pixels_are_not_background(method):
+    images, labels, queries = episodes(1, 1)
+    with_void = labels.clone()
+    with_void[..., -30:, :] = IGNORE
+    difference = relative_error(run(method, images, with_void, queries), run(method, images, labels, queries))
+    assert difference == 0 if type(method).__name__ == "HSNet" else difference > 1e-3  # HSNet reads no background.
+
+
+@pytest.mark.parametrize("name", ["patnet", "hsnet"])
+def test_a_support_without_the_class_has_no_say(name):
+    method = build(name)
+    images, labels, queries = episodes(1, 2)
+    labels[0, 1] = 0
+    assert torch.equal(run(method, images, labels, queries), run(method, images[:, :1], labels[:, :1], queries))
+
+
+def test_parallel_anchors_stay_finite():
+    method = build("patnet")
+    for anchors in method.anchors:
+        anchors.data[1] = anchors.data[0]
+    images, labels, queries = episodes(1, 1)
+    method.predict(method.prepare(images, labels), queries).square().mean().backward()
+    assert all(parameter.grad.isfinite().all() for parameter in method.parameters())
