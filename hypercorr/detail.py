@@ -12,7 +12,7 @@ SAMPLES = 8192
 PENALTY = 1e-3
 NEWTON_STEPS = 12
 COARSE_INPUTS = 2  # The coarse logit and a constant.
-TRUST_FROM, TRUST_FULLY = 0.2, 0.4
+TRUST_FROM, TRUST_FULLY = 0.15, 0.35
 
 
 class Detail(NamedTuple):
@@ -53,16 +53,25 @@ def draw_evenly(density: Tensor, count: int) -> Tensor:
 
 def _local_contrast(image: Tensor) -> Tensor:
     """image [3, H, W] → [20, H, W]: five octaves of band-pass colour, and the size of each octave's brightness."""
-    image = image / (image.std((1, 2)).mean() + 0.02)
     bands = []
     for step in (1, 2, 4, 8, 16):
-        blurred = F.pad(image, [step] * 4, mode="replicate")
-        for axis in (1, 2):
-            before, centre, after = (blurred.narrow(axis, i * step, image.shape[axis]) for i in range(3))
-            blurred = (before + after).add_(centre, alpha=2).div_(4)
+        blurred = _blur(image, step)
         band, image = image - blurred, blurred
         bands += [band, band.mean(0, keepdim=True).abs()]
-    return torch.cat(bands)
+    contrast = torch.cat(bands)
+    # Relative to the texture round it, a faint line on a smooth surface is as plain as a bold one in clutter.
+    energy = F.avg_pool2d(contrast[:16].square().mean(0, keepdim=True), 8, ceil_mode=True)
+    energy = _blur(_blur(energy, 1), 2) + 0.1 * energy.mean() + 1e-7
+    return contrast.mul_(resize(energy, image.shape[1:]).rsqrt())
+
+
+def _blur(maps: Tensor, step: int) -> Tensor:
+    """maps [C, H, W] → [C, H, W], through a 1 : 2 : 1 filter whose taps lie `step` apart."""
+    blurred = F.pad(maps, [step] * 4, mode="replicate")
+    for axis in (1, 2):
+        before, centre, after = (blurred.narrow(axis, i * step, maps.shape[axis]) for i in range(3))
+        blurred = (before + after).add_(centre, alpha=2).div_(4)
+    return blurred
 
 
 def _sample(image: Tensor, coarse: Tensor, masks: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -89,6 +98,7 @@ def _logistic_regression(inputs: Tensor, targets: Tensor, weights: Tensor) -> tu
         chance = (inputs @ coefficients).sigmoid()
         gradient = inputs.mT @ (weights * (chance - targets)) + penalty @ coefficients
         curvature = inputs.mT @ (inputs * (weights * chance * (1 - chance))) + penalty
+        curvature.diagonal(dim1=1, dim2=2).mul_(1.0001)  # A grey image's channels are equal, which makes it singular.
         coefficients = coefficients - torch.linalg.solve_ex(curvature, gradient).result
     losses = F.binary_cross_entropy_with_logits(inputs @ coefficients, targets, weights, reduction="none")
     return coefficients[..., 0], losses.sum((1, 2))

@@ -21,7 +21,7 @@ from hypercorr.tokens import extract_tokens, position_directions
 
 PENALTY = 2.5e-3  # For one support, as a share of its tokens' variance.
 BALANCE = 0.25  # 0 weighs all pixels alike, 1 all classes.
-THIN_BELOW = 0.7  # The share of its tokens that a class fills.
+THIN_BELOW = 0.5  # The share of its tokens that a class fills.
 EXEMPLARS = 128
 MIN_LIKENESS = 0.35
 MIN_EVIDENCE = 0.2
