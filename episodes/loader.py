@@ -45,7 +45,8 @@ class Augmentation:
         fresh = np.random.default_rng([self.seed, 2, index, place])
         if not self.views:
             return fresh
-        return np.random.default_rng([self.seed, 3, zlib.crc32(ascii(sample.id).encode()), fresh.integers(self.views)])
+        image, view = zlib.crc32(ascii(sample.id).encode()), int(fresh.integers(self.views))
+        return np.random.default_rng([self.seed, 3, image, view])
 
 
 class Loader:

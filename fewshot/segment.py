@@ -6,6 +6,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ def segment(settings: SegmentSettings) -> None:
     refuse_overwriting(settings, inputs)
 
     given = {field.name: getattr(settings, field.name) for field in fields(ModelSettings)} | {"tile": settings.tile}
-    options = {key: value for key, value in given.items() if value is not None and key != "load"}
+    options: dict[str, Any] = {key: value for key, value in given.items() if value is not None and key != "load"}
     if annotated:
         segmenter = Segmenter(weights=settings.load, **options).fit(annotated)
     elif settings.load:

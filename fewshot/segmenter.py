@@ -27,14 +27,13 @@ PathLike = str | os.PathLike
 
 # Each query of a batch is held at its own size too.
 LARGEST_BATCH = 16
-PROBE_WINDOWS = 3
 
 
 @dataclass
 class Fitted:
     supports: Supports
     prepared: Any
-    tokens: Tensor | None = None
+    texture: Tensor | None = None
     """The supports' features for deciding on tiles, made when a large query first needs them."""
 
 
@@ -179,11 +178,10 @@ class Segmenter:
         shape = fitted.supports.shape
         if math.prod(image.shape[:2]) < tiling.SCENE_AREA * math.prod(shape) or min(shape) < tiling.SMALLEST_TILE:
             return []
-        # Size alone cannot tell a wider scene from a sharper photograph of the same kind of view.
-        if fitted.tokens is None:
-            fitted.tokens = tiling.tokens(backbone, fitted.supports.images[:5])
+        if fitted.texture is None:
+            fitted.texture = tiling.texture(backbone, fitted.supports.images[: tiling.PROBES])
         places = tiling.windows(image.shape, shape)
-        probes = [places[int(at)] for at in np.linspace(0, len(places), PROBE_WINDOWS + 2)[1:-1]]
-        views = [whole, *(self._view(image[place]) for place in probes)]
-        as_whole, *as_tiles = (tiling.likeness(fitted.tokens, tiling.tokens(backbone, view[None])) for view in views)
-        return places if np.mean(as_tiles) > as_whole else []
+        probes = tiling.probes(places)
+        views = tiling.texture(backbone, torch.stack([whole, *(self._view(image[place]) for place in probes)]))
+        gain = tiling.gain(fitted.texture, views[0], views[1:], probes, image.shape)
+        return places if gain > tiling.needed_gain(fitted.supports.labels) else []

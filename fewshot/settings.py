@@ -14,7 +14,8 @@ BENCHMARK_SIZE = 400
 class Settings:
     RANGES: ClassVar[dict[str, tuple[float, float]]] = {
         **dict.fromkeys(["bsz", "episodes", "runs", "val_every", "val_episodes", "save_every"], (1, 10**7)),
-        **dict.fromkeys(["steps", "niter", "seed", "views", "cache_gb", "tile"], (0, math.inf)),
+        **dict.fromkeys(["steps", "niter", "seed", "views", "tile"], (0, math.inf)),
+        "cache_gb": (0, 10**6),
         "lr": (1e-12, 10),
         "size": (32, 1024),
         "fold": (0, 4),
@@ -24,8 +25,8 @@ class Settings:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            low, high = self.RANGES.get(field.name, (None, None))
-            if low is not None and isinstance(value, int | float) and not low <= value <= high:
+            low, high = self.RANGES.get(field.name, (-math.inf, math.inf))
+            if isinstance(value, int | float) and not low <= value <= high:
                 allowed = f"at least {low}" if high == math.inf else f"from {low} to {high}"
                 raise InputError(f"{flag(field.name)} must be {allowed}, not {value}.")
 

@@ -127,8 +127,8 @@ def resized(pairs: Iterable[tuple[np.ndarray, np.ndarray]], legend: Legend, size
             labels.append(resize_keeping_classes(label[window], size))
             shapes.append(label[window].shape)
     stacked = torch.from_numpy(np.stack(labels))
-    for label, name in enumerate(legend.names, start=1):
-        if not (stacked == label).any():
+    for position, name in enumerate(legend.names, start=1):
+        if not (stacked == position).any():
             raise unseen_class(name)
     shape = np.median(shapes, axis=0).astype(int).tolist()
     return Supports(torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2), stacked, legend, shape)

@@ -34,6 +34,12 @@ class Head(nn.Module):
         self.encoder_layer3to2 = block(WIDTH, (WIDTH,) * 3, (3, 3, 3), (1, 1, 1))
         self.decoder1 = nn.Sequential(conv(WIDTH, WIDTH), nn.ReLU(), conv(WIDTH, 64), nn.ReLU())
         self.decoder2 = nn.Sequential(conv(64, 64), nn.ReLU(), conv(64, 2))
+        # PyTorch's default shrinks the signal at every layer, and short runs then idle on "all background".
+        for name, weight in self.named_parameters():
+            if weight.ndim == 4:
+                nn.init.kaiming_normal_(weight)
+            if name == "decoder2.2.weight":
+                weight.data *= 0.1
 
     def forward(self, fine: Correlation, middle: Correlation, coarse: Correlation) -> Tensor:
         """→ logits [B, 2, 2·Hq, 2·Wq] on the fine level's query grid; channel 1 is foreground."""

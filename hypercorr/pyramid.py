@@ -35,7 +35,7 @@ def build_pyramid(maps: Sequence[Tensor], groups: Sequence[Sequence[int]], size:
     pyramid = []
     for group in groups:
         taps = [maps[tap] for tap in group]
-        grid = [min(side, *(tap.shape[axis] for tap in taps)) for axis, side in enumerate(limit, start=2)]
-        pyramid.append([tap if list(tap.shape[2:]) == grid else F.adaptive_avg_pool2d(tap, grid) for tap in taps])
+        grid = min(limit[0], *(tap.shape[2] for tap in taps)), min(limit[1], *(tap.shape[3] for tap in taps))
+        pyramid.append([tap if tap.shape[2:] == grid else F.adaptive_avg_pool2d(tap, grid) for tap in taps])
         limit = [-(-side // 2) for side in grid]
     return pyramid

@@ -141,8 +141,8 @@ def released_model(folder: str, device: str, backbone: str = "resnet50") -> Any:
 
     os.chdir(folder)
     sys.path.insert(0, folder)
-    for family, name in ((resnet, "resnet50"), (vgg, "vgg16")):
-        setattr(family, name, lambda pretrained, build=getattr(family, name): build())
+    resnet.resnet50 = lambda pretrained, build=resnet.resnet50: build()
+    vgg.vgg16 = lambda pretrained, build=vgg.vgg16: build()
     from model.patnet import PATNetwork
 
     return PATNetwork(backbone).to(device).eval()

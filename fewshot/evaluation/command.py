@@ -76,7 +76,7 @@ def evaluate(settings: EvaluateSettings) -> list[Section]:
 
 
 def make_plan(settings: EvaluateSettings, benchmarks: list[str], replay: EpisodeList | None, model: Model) -> Plan:
-    folds = (replay and replay.fold, settings.fold, trained_fold(model), ALL_CLASSES_FOLD)
+    folds = (replay.fold if replay else None, settings.fold, trained_fold(model), ALL_CLASSES_FOLD)
     fold = next(each for each in folds if each is not None)
     datasets = {
         name: open_dataset(name, settings.datapath, "test", fold, settings.ignore_index)

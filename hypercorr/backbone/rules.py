@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 import timm
 import torch
@@ -48,7 +49,7 @@ class Maps(nn.Module):
 class ResNetMaps(Maps):
     """Each residual block's sum before its last ReLU, as in HSNet."""
 
-    def __init__(self, network: timm.models.ResNet) -> None:
+    def __init__(self, network: Any) -> None:
         stem = nn.Sequential(network.conv1, network.bn1, network.act1, network.maxpool)
         blocks = [*network.layer1, *network.layer2, *network.layer3, *network.layer4]
         super().__init__(nn.Sequential(stem, *blocks))
@@ -60,9 +61,10 @@ class ResNetMaps(Maps):
         fold_batch_norms(self.network)
 
     @staticmethod
-    def suits(network: nn.Module) -> bool:
+    def suits(network: Any) -> bool:
         blocks = (timm.models.resnet.BasicBlock, timm.models.resnet.Bottleneck)
-        return type(network) is timm.models.ResNet and type(network.layer1[0]) in blocks
+        is_plain_resnet = type(network) is timm.models.ResNet
+        return is_plain_resnet and isinstance(network.layer1[0], blocks)
 
     def offered(self, images: Tensor) -> list[Tensor]:
         stem, *blocks = self.network.children()
@@ -106,7 +108,7 @@ class IntermediateMaps(Maps):
         return self(images, None)
 
     def forward(self, images: Tensor, taps: Sequence[int] | None) -> list[Tensor]:
-        intermediates = self.network.forward_intermediates  # type: ignore[operator]
+        intermediates: Any = self.network.forward_intermediates
         options = {"indices": taps and list(taps), "norm": True, "stop_early": True, "intermediates_only": True}
         accepted = inspect.signature(intermediates).parameters
         return intermediates(images, **{name: value for name, value in options.items() if name in accepted})

@@ -34,7 +34,7 @@ def full_name(name: str) -> str:
 def create_network(name: str, pretrained: bool, state: Mapping[str, Tensor] | None) -> nn.Module:
     """Build a timm network that takes any image size if it can, with `state`, its pretrained weights or none."""
     with torch.device("meta"):
-        outline = timm.create_model(name)
+        outline: Any = timm.create_model(name)
     accepted = inspect.signature(type(outline)).parameters
     any_size = {"dynamic_img_size": True, "strict_img_size": False}
     options: dict[str, Any] = {key: value for key, value in any_size.items() if key in accepted}

@@ -1,0 +1,81 @@
+"""Accuracy of the default method, on the half of each data set that took no part in choosing its settings."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import tyro
+
+from episodes.catalog import open_dataset
+from episodes.dataset import Dataset
+from episodes.loader import Loader
+from episodes.sampler import Sampler, with_enough_images
+from fewshot.evaluation.scoring import score_episodes
+from fewshot.feature_cache import FeatureCache
+from fewshot.model import Model, build_model
+from fewshot.settings import BENCHMARK_SIZE, ModelSettings
+
+DOMAINS = {
+    "ISIC": ("isic", "."),
+    "X-ray": ("lung", "."),
+    "PASCAL val": ("pascal", "."),
+    "Deepglobe": ("deepglobe", "."),
+    "CamVid": ("custom", "CamVid/day_test"),
+}
+CACHE_BYTES = 10**10
+
+
+@dataclass(frozen=True, kw_only=True)
+class AccuracySettings(ModelSettings):
+    datapath: Path = Path("datasets")
+    """Holds the benchmarks, and CamVid/day_test as images/ and masks/."""
+    domains: tuple[str, ...] = tuple(DOMAINS)
+    nshot: tuple[int, ...] = (1, 5)
+    episodes: int = 300
+    absent: int = 100
+    """Episodes whose query lacks the class."""
+
+
+def absent_class_areas(model: Model, loader: Loader, dataset: Dataset, shots: int, count: int) -> Iterator[float]:
+    """The share of the image that is called foreground, for queries in which no pixel is labelled as the class."""
+    random = np.random.default_rng(0)
+    for episode in Sampler(dataset, shots, seed=1).take(2 * count):
+        others = [sample for sample in dataset.samples if episode.class_name not in sample.classes]
+        if others:
+            supports, query = loader.batch([episode]), others[random.integers(len(others))]
+            image = loader.batch([replace(episode, query=query, class_name=query.classes[0], supports=(query,))])
+            logits = model.method.predict(
+                model.method.prepare(supports.supports, supports.support_masks), image.queries
+            )
+            yield logits.argmax(dim=1).float().mean().item()
+
+
+def main() -> None:
+    settings = tyro.cli(AccuracySettings, description=__doc__)
+    model = build_model(settings)
+    model.method.requires_grad_(False)
+    print("| domain | shots | mIoU | all foreground | absent class: empty | under 1% |\n" + "|---" * 6 + "|")
+    for domain in settings.domains:
+        benchmark, folder = DOMAINS[domain]
+        whole = open_dataset(benchmark, settings.datapath / folder)
+        loader = Loader(model.architecture.size, BENCHMARK_SIZE, memory=10**9)
+        with tempfile.TemporaryDirectory() as cache:
+            backbone = model.method.backbone
+            if backbone.device.type == "cpu":
+                backbone.cache = FeatureCache(Path(cache), backbone.fingerprint, CACHE_BYTES, len(whole.samples))
+            for shots in settings.nshot:
+                half = with_enough_images(replace(whole, samples=whole.samples[1::2]), shots)
+                scores = score_episodes(model.method, Sampler(half, shots, 0).take(settings.episodes), loader, domain)
+                # ISIC's classes are kinds of one thing, and every X-ray shows lungs.
+                count = 0 if benchmark in ("isic", "lung") else settings.absent
+                areas = np.array(list(islice(absent_class_areas(model, loader, half, shots, count), count)))
+                rates = [f"{np.mean(areas <= limit):.0%}" if len(areas) else "" for limit in (0, 0.01)]
+                cells = [f"{scores.miou:.1f} ± {scores.margin():.1f}", f"{scores.all_foreground.miou:.1f}", *rates]
+                print(f"| {domain} | {shots} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
