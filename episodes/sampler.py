@@ -1,5 +1,6 @@
 """Which images make up each episode, for every data set."""
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,9 +22,10 @@ class Sampler:
     """An endless sequence of episodes, of which each depends on (seed, index) alone.
 
     Supports are distinct and never the query. More shots keep an episode's query and its first supports.
+    The ids in `supports_only` are never queries.
     """
 
-    def __init__(self, dataset: Dataset, shots: int, seed: int) -> None:
+    def __init__(self, dataset: Dataset, shots: int, seed: int, supports_only: Container[str] = ()) -> None:
         self.dataset, self.shots, self.seed = dataset, shots, seed
         self.members = members_by_class(dataset)
         if not self.members:
@@ -37,19 +39,25 @@ class Sampler:
                 f"Class {name!r} of {dataset.name} has {len(fewest)} image(s), such as {fewest[0].id}, but a "
                 f"{shots}-shot episode needs {shots + 1}. {lower} images of that class."
             )
-        self.names = list(self.members)
-        self.pairs = [(name, query) for name, members in self.members.items() for query in range(len(members))]
+        self.queries = {
+            name: [position for position, sample in enumerate(members) if sample.id not in supports_only]
+            for name, members in self.members.items()
+        }
+        self.names = [name for name, queries in self.queries.items() if queries]
+        if not self.names:
+            raise InputError(f"The checkpoint was trained on every image of {dataset.name}. Evaluate on other images.")
+        self.pairs = [(name, query) for name in self.names for query in self.queries[name]]
         self._order = (-1, np.empty(0, int))
 
     def __getitem__(self, index: int) -> Episode:
         random = np.random.default_rng([self.seed, 0, index])
         if self.dataset.queries == "classes":
-            name, chosen = self.names[index % len(self.names)], []
+            name = self.names[index % len(self.names)]
+            query = self.queries[name][random.integers(len(self.queries[name]))]
         else:
             epoch, position = divmod(index, len(self.pairs))
             name, query = self.pairs[self.order(epoch)[position]]
-            chosen = [query]
-        members = self.members[name]
+        members, chosen = self.members[name], [query]
         while len(chosen) <= self.shots:
             if (drawn := int(random.integers(len(members)))) not in chosen:
                 chosen.append(drawn)

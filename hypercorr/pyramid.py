@@ -39,3 +39,9 @@ def build_pyramid(maps: Sequence[Tensor], groups: Sequence[Sequence[int]], size:
         pyramid.append([tap if tap.shape[2:] == grid else F.adaptive_avg_pool2d(tap, grid) for tap in taps])
         limit = [-(-side // 2) for side in grid]
     return pyramid
+
+
+def stack_taps(taps: Sequence[Tensor], dim: int) -> Tensor:
+    """Stack a level's tensors [..., D]. Narrower ones are padded with zeros, which changes no inner product."""
+    depth = max(tap.shape[-1] for tap in taps)
+    return torch.stack([tap if tap.shape[-1] == depth else F.pad(tap, (0, depth - tap.shape[-1])) for tap in taps], dim)

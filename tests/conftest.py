@@ -42,5 +42,5 @@ def cells(tmp_path_factory):
 def checkpoint(shapes, tmp_path_factory):
     """A PATNet on the tests' own backbone, trained for long enough to segment."""
     folder = tmp_path_factory.mktemp("trained")
-    fewshot("train", *TINY, "--datapath", shapes, "--logpath", folder, "--steps", 60, "--bsz", 4, "--no-augment")
+    fewshot("train", *TINY, "--datapath", shapes, "--logpath", folder, "--steps", 160, "--bsz", 4, "--no-augment")
     return folder / "best.safetensors"

@@ -7,6 +7,7 @@ from episodes.catalog import open_dataset
 from episodes.dataset import Dataset
 from episodes.episode_list import EpisodeList, Runs, write_episode_list
 from episodes.loader import Loader
+from episodes.readers.custom import CUSTOM
 from episodes.sampler import Sampler
 from fewshot.console import say
 from fewshot.data import chosen_benchmarks
@@ -62,7 +63,7 @@ def evaluate(settings: EvaluateSettings) -> list[Section]:
         started = time.perf_counter()
         title = f"{benchmark} {shots}-shot"
         scores = [score_episodes(model.method, run, loader, title, settings.bsz, settings.nworker) for run in runs]
-        notes = caveats(plan.datasets[benchmark], model, score_size, plan.fold)
+        notes = caveats(benchmark, plan, model, score_size)
         result = results.summarise(benchmark, shots, scores, time.perf_counter() - started, notes)
         episodes = [episode for run in runs for episode in run]
         sections.append(Section(result, examples(model.method, loader, episodes, Scores.join(scores))))
@@ -90,23 +91,37 @@ def make_plan(settings: EvaluateSettings, benchmarks: list[str], replay: Episode
     sets: dict[tuple[str, int], Runs] = {}
     for name, dataset in datasets.items():
         count = settings.episodes or EPISODES.get(name, USUAL_EPISODES)
+        seen = trained_images(settings, model) if name == CUSTOM else set()
+        if any(sample.id in seen for sample in dataset.samples):
+            datasets[name] = replace(dataset, notes=("Queries are only the images that training held out.",))
+        seeds = range(settings.seed, settings.seed + settings.runs)
         for shots in settings.nshot:
-            sets[name, shots] = [Sampler(dataset, shots, settings.seed + r).take(count) for r in range(settings.runs)]
+            sets[name, shots] = [Sampler(dataset, shots, seed, seen).take(count) for seed in seeds]
     return Plan(fold, datasets, sets)
 
 
+def trained_images(settings: EvaluateSettings, model: Model) -> set[str]:
+    """A user's folder with no test/ is all test data, except to a checkpoint that was trained on part of it."""
+    trained = model.training_settings
+    if trained.get("benchmark") != CUSTOM or trained["datapath"] != str(settings.datapath.resolve()):
+        return set()
+    dataset = open_dataset(CUSTOM, settings.datapath, "train", ignore_index=trained["ignore_index"])
+    return {sample.id for sample in dataset.samples}
+
+
 def trained_fold(model: Model) -> int | None:
-    trained = model.sections.get("training", {}).get("settings", {})
+    trained = model.training_settings
     return trained.get("fold") if trained.get("benchmark") == "pascal" else None
 
 
-def caveats(dataset: Dataset, model: Model, score_size: int | None, fold: int) -> list[str]:
+def caveats(benchmark: str, plan: Plan, model: Model, score_size: int | None) -> list[str]:
+    dataset, fold = plan.datasets[benchmark], plan.fold
     notes = list(dataset.notes)
-    if score_size != BENCHMARK_SIZE:
+    if benchmark != CUSTOM and score_size != BENCHMARK_SIZE:
         notes.append(f"Scored at {f'{score_size} px' if score_size else 'original size'}, not {BENCHMARK_SIZE} px.")
     if dataset.stored_size and {model.architecture.size, score_size} != {dataset.stored_size}:
         notes.append(f"Images and masks were packed at {dataset.stored_size} px, and come from that size.")
     trained = trained_fold(model)
-    if dataset.name == "pascal" and trained is not None and (trained != fold or fold == ALL_CLASSES_FOLD):
+    if benchmark == "pascal" and trained is not None and (trained != fold or fold == ALL_CLASSES_FOLD):
         notes.append("The checkpoint was trained on these classes.")
     return notes

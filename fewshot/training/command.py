@@ -37,8 +37,9 @@ def train(settings: TrainSettings) -> Path:
     folder = choose_folder(settings.logpath, "train", settings.resume or settings.overwrite, ways_out)
     earlier = earlier_run(folder) if settings.resume else None
 
-    settings = replace(settings, benchmark=settings.benchmark or only_benchmark(settings, "pascal"), logpath=folder)
-    dataset = open_dataset(str(settings.benchmark), settings.datapath, "train", settings.fold, settings.ignore_index)
+    benchmark = settings.benchmark or only_benchmark(settings, "pascal")
+    settings = replace(settings, benchmark=benchmark, datapath=settings.datapath.resolve(), logpath=folder)
+    dataset = open_dataset(benchmark, settings.datapath, "train", settings.fold, settings.ignore_index)
     sampler = Sampler(dataset, settings.nshot, settings.seed)
     steps = DEFAULT_STEPS if settings.steps is None else settings.steps
     if settings.niter is not None:

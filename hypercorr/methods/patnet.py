@@ -13,6 +13,7 @@ from hypercorr.backbone import Backbone
 from hypercorr.correlation import unit
 from hypercorr.methods.squeeze import Combine, Squeeze
 from hypercorr.patm import anchor_cosine, dual_basis, onto_anchors, prototypes
+from hypercorr.pyramid import stack_taps
 
 
 class PATNet(Squeeze):
@@ -33,20 +34,22 @@ class PATNet(Squeeze):
         self.anchors = nn.ParameterList(torch.randn(2, depth) / depth**0.5 for depth in depths)
 
     def describe(self, taps: list[Tensor], sides: Tensor) -> tuple[Tensor, ...]:
-        """→ the masked support's coordinates [B, P, h, w, taps, 2], then each tap's basis [B, P, 2, D]."""
+        """→ the masked support's coordinates [B, P, h, w, taps, 2], and the bases [B, P, taps, 2, D]."""
         weights = sides.flatten(3).flatten(1, 2)
-        bases = [dual_basis(prototypes(tap.flatten(1, 2).float(), weights).unflatten(1, (-1, 2))) for tap in taps]
-        return coordinates(taps, bases) * sides[:, :, 1, :, :, None, None], *bases
+        means = [prototypes(tap.flatten(1, 2).float(), weights).unflatten(1, (-1, 2)) for tap in taps]
+        bases = dual_basis(stack_taps(means, dim=2)).to(self.backbone.dtype)
+        return coordinates(taps, bases) * sides[:, :, 1, :, :, None, None], bases
 
     def match(self, level: int, taps: list[Tensor], support: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
-        masked, *bases = support
+        masked, bases = support
         cosine = torch.stack([anchor_cosine(self.anchors[each]) for each in self.anchors_used[level]])
         return unit(onto_anchors(coordinates(taps, bases), cosine)), unit(onto_anchors(masked, cosine))
 
 
-def coordinates(taps: Sequence[Tensor], bases: Sequence[Tensor]) -> Tensor:
-    """Taps [N, h, w, D] in the bases [N or 1, P, 2, D] → [N, P, h, w, taps, 2]."""
+def coordinates(taps: Sequence[Tensor], bases: Tensor) -> Tensor:
+    """Taps [N, h, w, D] in the bases [N or 1, P, taps, 2, D] → [N, P, h, w, taps, 2]."""
     projected = [
-        tap.flatten(1, 2) @ basis.flatten(1, 2).mT.to(tap.dtype) for tap, basis in zip(taps, bases, strict=True)
+        tap.flatten(1, 2) @ basis.flatten(1, 2)[..., : tap.shape[-1]].contiguous().mT
+        for tap, basis in zip(taps, bases.unbind(2), strict=True)
     ]
     return torch.stack(projected, dim=2).float().view(*taps[0].shape[:3], len(taps), -1, 2).permute(0, 4, 1, 2, 3, 5)

@@ -68,31 +68,31 @@ class Squeeze(Method):
         return [[tap.permute(0, 2, 3, 1) for tap in taps] for taps in pyramid]
 
     def prepare(self, images: Tensor, labels: Tensor, classes: int = 1) -> Supports:
-        move = self.backbone.compute.move
-        # A support that lacks a class has no say on it, unless all lack it. Labels usually arrive on the host, so
-        # choosing examples there keeps a GPU running.
-        shown = torch.stack([(labels == label).flatten(2).byte().amax(2) for label in range(1, classes + 1)], 2).bool()
-        heard = (shown | ~shown.any(dim=1, keepdim=True)).cpu()
-        described, shares = [], []
-        for shot, shot_labels in enumerate(move(labels).unbind(1)):
-            wanted = heard[:, shot].any(dim=0).nonzero()[:, 0]
-            if len(wanted) == 0:
-                continue
-            foreground = shot_labels[:, None] == move(wanted.byte() + 1)[:, None, None]
-            background = ~foreground & (shot_labels[:, None] != IGNORE)
-            sides = torch.stack([background, foreground], dim=2).flatten(1, 2).float()
-            described.append(
-                [
-                    self.describe(taps, resize(sides, taps[0].shape[1:3]).unflatten(1, (-1, 2)))
-                    for taps in self.pyramid(images[:, shot])
-                ]
-            )
-            shares.append(torch.diag_embed(heard[:, shot].float())[..., wanted])
-        levels = [
-            tuple(torch.cat(parts, dim=1) for parts in zip(*shots, strict=True))
-            for shots in zip(*described, strict=True)
+        compute = self.backbone.compute
+        step = max(1, compute.at_once(images) // len(images))
+        groups = zip(images.split(step, dim=1), compute.move(labels).split(step, dim=1), strict=True)
+        shares = example_shares(labels, classes)
+        heard = shares.any(dim=1).any(dim=0)
+        described = [
+            self.describe_shots(*group, classes, compute.move(wanted.nonzero()[:, 0]))
+            for group, wanted in zip(groups, heard.split(step * classes), strict=True)
         ]
-        return Supports(levels, move(F.normalize(torch.cat(shares, dim=2), p=1, dim=2)))
+        levels = [
+            tuple(torch.cat(parts, dim=1) for parts in zip(*level, strict=True))
+            for level in zip(*described, strict=True)
+        ]
+        return Supports(levels, compute.move(shares[..., heard]))
+
+    def describe_shots(self, images: Tensor, labels: Tensor, classes: int, wanted: Tensor) -> list[list[Tensor]]:
+        """images [B, k, 3, H, W], labels [B, k, H, W] → for each level, the `wanted` of their k·classes examples."""
+        labels = labels.flatten(0, 1)[:, None]
+        foreground = labels == torch.arange(1, classes + 1, dtype=labels.dtype, device=labels.device)[:, None, None]
+        sides = torch.stack([~foreground & (labels != IGNORE), foreground], dim=2).flatten(1, 2).float()
+        levels = (
+            self.describe(taps, resize(sides, taps[0].shape[1:3]).unflatten(1, (classes, 2)))
+            for taps in self.pyramid(images.flatten(0, 1))
+        )
+        return [[part.reshape(len(images), -1, *part.shape[2:])[:, wanted] for part in level] for level in levels]
 
     def predict(self, prepared: Supports, queries: Tensor) -> Tensor:
         step = max(1, self.backbone.compute.at_once(queries) // prepared.shares.shape[2])
@@ -121,6 +121,17 @@ class Squeeze(Method):
         if self.combine == "vote" and not self.training and shares.shape[2] > shares.shape[1]:
             return vote(resize(odds, queries.shape[-2:]), shares > 0)
         return resize(torch.einsum("ncp,nphw->nchw", shares, odds), queries.shape[-2:])
+
+
+def example_shares(labels: Tensor, classes: int) -> Tensor:
+    """labels [B, K, H, W] → [B, classes, K·classes]. A support that lacks a class has no say on it, unless all lack it.
+
+    Labels usually arrive on the host, and working there leaves a GPU running.
+    """
+    pixels = labels.flatten(2).cpu().numpy()
+    shown = torch.stack([torch.from_numpy((pixels == label).any(axis=2)) for label in range(1, classes + 1)], dim=2)
+    heard = shown | ~shown.any(dim=1, keepdim=True)
+    return F.normalize(torch.diag_embed(heard.float()).transpose(1, 2).flatten(2), p=1, dim=2)
 
 
 def vote(odds: Tensor, voters: Tensor) -> Tensor:

@@ -82,6 +82,13 @@ def test_cdfss_without_a_checkpoint_runs_the_training_free_method(evaluate, tmp_
     assert all(row["miou"] > row["all_foreground_miou"] for row in rows)
 
 
+def test_training_images_are_never_queries(evaluate, shapes, tmp_path):
+    evaluate(shapes, "--episodes", 30)
+    (listed,) = json.loads((tmp_path / "0" / "episodes.json").read_text())["sets"]
+    held_out = {sample.id for sample in open_dataset("custom", shapes, "val").samples}
+    assert {episode["query"] for episode in listed["runs"][0]} <= held_out
+
+
 def test_original_size_counts_every_pixel(evaluate, cells):
     (row,) = evaluate(cells, "--original-size", "--episodes", 1)
     episode = Sampler(open_dataset("custom", cells), 1, 0)[0]

@@ -32,7 +32,7 @@ def same(first, second):
 def test_a_run_writes_checkpoints_settings_and_a_log(checkpoint):
     folder = checkpoint.parent
     assert json.loads((folder / "settings.json").read_text())["method"] == "patnet"
-    assert Checkpoint.read(folder / "last.safetensors").sections["training"]["step"] == 60
+    assert Checkpoint.read(folder / "last.safetensors").sections["training"]["step"] == 160
     log = EventAccumulator(str(folder / "tensorboard")).Reload()
     losses = [event.value for event in log.Scalars("train/loss")]
     assert losses[-1] < losses[0] / 2
