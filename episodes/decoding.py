@@ -48,7 +48,7 @@ def decode(source: ImageLike) -> Decoded:
             source.load()
             return Decoded(_upright(source, _orientation(source)), source.format in _LOSSY_FORMATS)
     if not isinstance(source, str | os.PathLike):
-        return Decoded(_checked_array(np.asarray(source), "The array"))
+        return Decoded(_checked_array(_as_array(source), "The array"))
     with reporting_damage(source), Path(source).open("rb") as file:
         if dicom.is_dicom(file, source):
             _check_size(dicom.read_shape(file, source), source)
@@ -103,6 +103,17 @@ def _check_size(shape: tuple[int, int], name: object) -> tuple[int, int]:
             "Cut it into parts or scale it down."
         )
     return shape
+
+
+def _as_array(source: Any) -> np.ndarray:
+    if hasattr(source, "detach"):  # A torch tensor, in which channels usually come first.
+        tensor = source.detach().cpu()
+        array = (tensor.float() if tensor.is_floating_point() else tensor).numpy()
+        return np.moveaxis(array, 0, -1) if array.ndim == 3 and array.shape[0] <= 4 < array.shape[2] else array
+    try:
+        return np.asarray(source)
+    except ValueError as error:
+        raise InputError("The list is no image or mask: its rows differ in length. Give H×W numbers.") from error
 
 
 def _checked_array(array: np.ndarray, name: object) -> np.ndarray:

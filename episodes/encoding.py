@@ -9,6 +9,7 @@ from episodes.class_names import Names, is_background, is_class, is_ignored
 from episodes.dataset import IGNORE
 from episodes.errors import InputError
 from episodes.mask_pixels import unpack
+from episodes.snapping import SAME_PAINT
 
 MAX_CLASSES = 254
 
@@ -29,7 +30,9 @@ class Survey:
     palette: Mapping[int, int] | None
     """The packed colour of each key."""
     pascal: bool
-    slack: Mapping[int, int]
+    estimated: bool
+    binary: bool
+    """Whether it only says "object" or "not", rather than showing white as a colour."""
 
 
 @dataclass(frozen=True)
@@ -97,15 +100,12 @@ def _by_index(
             f"{fix} the missing name, or make {unnamed[0]} the ignore index."
         )
     defaults = [named.get(index, "foreground" if binary else f"class {index}") for index in indices]
-    # In a prediction 0 means "none of the classes", so a class at index 0 moves past every index in use.
-    spare = max((index for index in (*found, *named, ignore_index or 0) if index != white), default=0) + 1
-    values = [index or spare + (spare == IGNORE) for index in indices]
     colours = [palette[index] for index in indices] if indices and set(indices) <= set(palette) else None
-    return _encoding(meanings, indices, ignored, _class_names(defaults, names), values, colours)
+    return _encoding(meanings, indices, ignored, _class_names(defaults, names), indices, colours)
 
 
 def _by_colour(surveys: Sequence[Survey], ignore_index: int | None, names: Names) -> Encoding:
-    meanings = _merged(surveys, [_colours_of(survey, surveys) for survey in surveys], set(names.by_colour), True)
+    meanings = _colour_meanings(surveys, names)
     found = sorted(_all_values(meanings))
     named = dict(names.by_colour)
     ignored = {colour for colour, name in named.items() if is_ignored(name)}
@@ -129,6 +129,21 @@ def _by_colour(surveys: Sequence[Survey], ignore_index: int | None, names: Names
     return _encoding(meanings, colours, ignored, _class_names(defaults, names), values, colours)
 
 
+def _colour_meanings(surveys: Sequence[Survey], names: Names) -> list[dict[int, int]]:
+    """The colour of each key of each mask. Beside masks of just one colour, binary masks show that colour too."""
+
+    def read(chosen: Sequence[Survey]) -> list[dict[int, int]]:
+        colours = [_colours_of(survey, surveys) for survey in chosen]
+        return _merged(chosen, colours, {*names.by_colour, _PASCAL_VOID}, in_colour=True)
+
+    painted = read([survey for survey in surveys if not survey.binary])
+    colours = _all_values(painted) - {0}
+    if len(colours) != 1 or _WHITE in names.by_colour:
+        return read(surveys)
+    (colour,), rest = colours, iter(painted)
+    return [{key: colour if key else 0 for key in survey.keys} if survey.binary else next(rest) for survey in surveys]
+
+
 def _colours_of(survey: Survey, surveys: Sequence[Survey]) -> dict[int, int]:
     if survey.palette is not None:
         return dict(survey.palette)
@@ -148,15 +163,15 @@ def _merged(
 ) -> list[dict[int, int]]:
     """JPEG gives one paint a slightly different value in each file: move estimates to the nearest surer value."""
     claims = [
-        (survey.slack.get(key, 0), value, mask, key)
+        (survey.estimated, value, mask, key)
         for mask, (survey, meaning) in enumerate(zip(surveys, meanings, strict=True))
         for key, value in meaning.items()
     ]
-    for slack, value, mask, key in sorted(claims):
-        if slack and known and value not in known:
+    for estimated, value, mask, key in sorted(claims):
+        if estimated and known and value not in known:
             others = np.array(sorted(known))
             distances = np.abs(unpack(others) - unpack(value)).max(axis=1) if in_colour else np.abs(others - value)
-            if distances.min() <= slack:
+            if distances.min() <= SAME_PAINT:
                 value = meanings[mask][key] = int(others[distances.argmin()])
         known.add(value)
     return meanings

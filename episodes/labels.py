@@ -20,7 +20,7 @@ class LabelMaps:
     classes: tuple[str, ...]
     """The classes that some mask shows."""
     values: tuple[int, ...]
-    """What a predicted mask holds for each class. Never 0; above 255 only if the user's indices are."""
+    """What a predicted mask holds for each class. 0 only with `zero_is_class`; above 255 if the indices are."""
     colours: tuple[Colour, ...] | None
     """The user's colour for each class, if the masks had colours."""
 
@@ -50,7 +50,10 @@ def read_keys(source: ImageLike, name: str) -> tuple[np.ndarray, Survey]:
     palette = None
     if mask.palette is not None:
         palette = dict(zip(mask.present, pack(mask.palette[list(mask.present)]).tolist(), strict=True))
-    return mask.keys, Survey(name, mask.present, mask.in_colour, palette, pixels.has_pascal_palette, mask.slack)
+    shown = set(mask.present) - {0}
+    binary = palette is None and not mask.in_colour and (shown <= {1} or (shown == {255} and pixels.single_channel))
+    survey = Survey(name, mask.present, mask.in_colour, palette, pixels.has_pascal_palette, mask.estimated, binary)
+    return mask.keys, survey
 
 
 def relabel(keys: np.ndarray, survey: Survey, table: Mapping[int, int]) -> np.ndarray:

@@ -19,6 +19,8 @@ class MaskPixels:
     palette: np.ndarray | None = None
     """256×3 uint8, where the values index a palette that shows them apart."""
     lossy: bool = False
+    single_channel: bool = False
+    """Whether it was stored in a way that cannot hold colours."""
 
     @property
     def has_pascal_palette(self) -> bool:
@@ -40,7 +42,7 @@ def read_mask_pixels(source: ImageLike, name: str) -> MaskPixels:
         pixels = np.asarray(pixels)
     values = _whole_numbers(pixels, name)
     if values.ndim == 2:
-        return MaskPixels(values, lossy=decoded.lossy)
+        return MaskPixels(values, lossy=decoded.lossy, single_channel=True)
     if values.shape[2] == 3:
         return MaskPixels(_grey_if_colourless(values), lossy=decoded.lossy)
     return _painted(_grey_if_colourless(values[..., :-1]), values[..., -1], decoded.lossy)

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from episodes.errors import InputError
-from episodes.mask_pixels import MaskPixels, photograph_error
+from episodes.mask_pixels import MaskPixels
 from episodes.snapping import HardMask, around, distinct, flat_pixels, keys_of, snap
 
 _SMALL_INDEX = 64
 _MANY_LEVELS = 32
 _DARKEST_PAINT = 32
+_FEWEST_SPECKLES = 8
 
 
 def harden(mask: MaskPixels, name: str) -> HardMask:
@@ -25,25 +26,28 @@ def harden(mask: MaskPixels, name: str) -> HardMask:
             return snap(shown, name)
         if len(present) > _MANY_LEVELS and (enlarged := _snap_blocks(shown, name)):
             return enlarged
-    if len(present) > _SMALL_INDEX and _share_like_a_neighbour(keys) < 0.5:
-        raise photograph_error(name)
     return HardMask(keys, tuple(present.tolist()), mask.values.ndim == 3, mask.palette)
 
 
-def _share_like_a_neighbour(keys: np.ndarray) -> float:
+def _is_speckled(keys: np.ndarray) -> bool:
+    """Whether most levels are scattered pixels, as in a photograph, or a JPEG that was since saved as PNG."""
     alike = np.zeros(keys.shape, bool)
     alike[1:] = keys[1:] == keys[:-1]
     alike[:, 1:] |= keys[:, 1:] == keys[:, :-1]
-    return float(alike.mean())
+    scattered = _count_levels_mostly(keys, ~alike)
+    return scattered >= max(_FEWEST_SPECKLES, len(distinct(keys)) / 2)
+
+
+def _count_levels_mostly(keys: np.ndarray, where: np.ndarray) -> int:
+    levels, counts = np.unique(keys, return_counts=True)
+    found, hits = np.unique(keys[where], return_counts=True)
+    return int((2 * hits >= counts[np.searchsorted(levels, found)]).sum())
 
 
 def _count_blends(values: np.ndarray) -> int:
     """How many levels lie mostly between a darker and a brighter neighbour, as those of a soft edge do."""
     between = (around(values, np.minimum) < values) & (values < around(values, np.maximum))
-    keys = keys_of(values)
-    levels, counts = np.unique(keys, return_counts=True)
-    found, hits = np.unique(keys[between.any(axis=2) if values.ndim == 3 else between], return_counts=True)
-    return int((2 * hits >= counts[np.searchsorted(levels, found)]).sum())
+    return _count_levels_mostly(keys_of(values), between.any(axis=2) if values.ndim == 3 else between)
 
 
 def _is_soft(values: np.ndarray) -> bool:
@@ -54,21 +58,13 @@ def _is_soft(values: np.ndarray) -> bool:
     small = grey and levels[-2 if has_white else -1] < _SMALL_INDEX
     if levels[0] < 0 or (small and (has_white or len(levels) < 10)):
         return False
+    if not small and _is_speckled(keys):
+        return True
     counts = np.unique(keys, return_counts=True)[1]
     # Small numbers are class indices, unless the largest is a region and all those below are its edge.
     if (counts[-1] if small else counts.max()) < 5 * np.median(counts[1:-1]):
         return False
-    if grey and _is_speckled_binary(levels, counts):
-        return True
     return _count_blends(values) >= max(2 if grey and has_white else 3, (0.8 if small else 0.6) * (len(levels) - 2))
-
-
-def _is_speckled_binary(levels: np.ndarray, counts: np.ndarray) -> bool:
-    """Black and white with the noise of a JPEG that was since saved in another format."""
-    others = levels[1:-1]
-    noise = (others < 96) | (others > 160)
-    spans = levels[0] == 0 and levels[-1] == 255 and others[0] <= 2 and others[-1] >= 253
-    return bool(spans and noise.all() and min(counts[0], counts[-1]) > counts[1:-1].max())
 
 
 def _snap_blocks(values: np.ndarray, name: str) -> HardMask | None:

@@ -24,7 +24,7 @@ IMAGE_FOLDERS = ("images", "image", "imgs", "img")
 class Annotated:
     dataset: Dataset
     values: tuple[int, ...]
-    """What a predicted mask holds for each of `dataset.classes`. Never 0."""
+    """What a predicted mask holds for each of `dataset.classes`."""
     colours: tuple[Colour, ...] | None
     files: tuple[Path, ...]
     """Every input file, so that outputs can keep clear of them."""

@@ -74,9 +74,9 @@ def test_folders(tmp_path):
         ("__ignore__\n_background_\ncat\ndog", {}, ("cat", "dog"), (1, 2), (0, 1, 2)),
         ("2: dog\n1: tabby cat", {}, ("tabby cat", "dog"), (1, 2), (0, 1, 2)),
         ("unlabelled\ncat\ndog", {}, ("cat", "dog"), (1, 2), (255, 1, 2)),
-        ("sky\nroad\nvoid", {}, ("sky", "road"), (3, 1), (1, 2, 255)),
+        ("sky\nroad\nvoid", {}, ("sky", "road"), (0, 1), (1, 2, 255)),
         ("sky\nroad\nvoid", {"zero_is_class": False}, ("road",), (1,), (0, 1, 255)),
-        ("sky\nroad", {"ignore_index": 2}, ("sky", "road"), (3, 1), (1, 2, 255)),
+        ("sky\nroad", {"ignore_index": 2}, ("sky", "road"), (0, 1), (1, 2, 255)),
     ],
 )
 def test_classes_txt(tmp_path, text, options, classes, values, labels):
@@ -241,7 +241,7 @@ def test_is_annotated(tmp_path):
 def test_camvid(shared):
     annotated = read_annotated(shared / "data/CamVid/dusk")
     assert len(annotated.dataset.samples) == 124 and annotated.dataset.classes[:2] == ("sky", "building")
-    assert annotated.values == (12, *range(1, 11))
+    assert annotated.values == tuple(range(11))
     sample = annotated.dataset.samples[0]
     stored = np.asarray(Image.open(sample.mask))
     np.testing.assert_array_equal(labels_of(annotated) == 1, stored == 0)

@@ -64,6 +64,9 @@ EXACT = {
     "float 255": WHITE.astype(float),
     "H×W×1": WHITE[..., None],
     "probability": np.where(TRUTH, 0.6, 0) + RNG.random(TRUTH.shape) * 0.39,
+    "lists": TRUTH.tolist(),
+    "1×H×W tensor": torch.tensor(TRUTH)[None].bfloat16().requires_grad_(),
+    "3×H×W tensor": torch.tensor(COLOURS[TRUTH * 4]).permute(2, 0, 1),
     "1-bit": saved(TRUTH),
     "16-bit": saved(TRUTH * np.uint16(65535)),
     "16-bit 0/1": saved(TRUTH.astype(np.uint16)),
@@ -118,6 +121,13 @@ def test_binary_forms_mix():
     np.testing.assert_array_equal(maps.labels, [TRUTH] * 5)
 
 
+def test_binary_masks_share_the_class_of_a_lone_colour():
+    maps = read_label_maps([EXACT[kind] for kind in ("0/1", "RGB red", "JPEG", "1-bit", "alpha, black")])
+    assert maps.classes == ("#ff0000",)
+    np.testing.assert_array_equal(maps.labels, [TRUTH] * 5)
+    assert read_label_maps([EXACT["RGB red"], EXACT["RGB white"]]).classes == ("#ff0000", "#ffffff")
+
+
 def test_soft_masks_that_are_blocky_thin_or_all_edge():
     blocky = blurred(WHITE, 1).repeat(4, 0).repeat(4, 1)
     y, x = np.mgrid[:200, :200]
@@ -162,11 +172,48 @@ def test_soft_grey_levels_grow_no_rings_of_other_classes(source):
     assert (maps.labels[0] != LABELS).mean() < 0.005
 
 
-def test_a_small_jpeg_class_is_kept_though_it_looks_like_a_blend():
-    labels = np.where(LABELS == 3, 0, LABELS)
-    labels[70:83, 99:112] = 3
-    maps = read_label_maps([saved(COLOURS[labels], "JPEG", quality=90)])
-    assert len(maps.classes) == 4 and (maps.labels[0] != labels).mean() < 0.008
+def with_patch(colour, rows, columns, classes=(0, 1, 2, 0, 4)):
+    mask = COLOURS[list(classes)][LABELS]
+    mask[70 : 70 + rows, 80 : 80 + columns] = colour
+    return mask
+
+
+@pytest.mark.parametrize(
+    ("mask", "cause"),
+    [
+        (with_patch((128, 0, 0), 13, 13), "small or thin patches"),
+        (with_patch((128, 0, 0), 9, 9, classes=(0, 4, 4, 0, 4)), "small or thin patches"),
+        (with_patch((192, 128, 128), 8, 12, classes=(0,) * 5) | WHITE[..., None] & 128, "small or thin patches"),
+        (with_patch((224, 224, 192), 3, 40), "small or thin patches"),
+        (with_patch((0, 255, 0), 2, 40, classes=(0, 4, 4, 0, 4)), "small or thin patches"),
+        (np.uint8([0, 100, 124, 200, 200])[LABELS], "colours are alike"),
+        (np.arange(0, 256, 42, np.uint8).repeat(32)[None].repeat(32, 0), "more than 4 classes"),
+    ],
+)
+def test_a_jpeg_that_could_lose_a_class_is_refused(mask, cause):
+    with pytest.raises(InputError, match=f"Mask 1 has soft edges or JPEG noise, and .*{cause}.*as PNG"):
+        read_label_maps([saved(mask, "JPEG", quality=90)])
+
+
+def test_grey_levels_that_were_once_jpeg():
+    maps = read_label_maps([np.asarray(saved(LABELS * 50, "JPEG", quality=95))])
+    assert maps.values == (50, 100, 150, 200)
+    assert (maps.labels[0] != LABELS).mean() < 0.005
+
+
+@pytest.mark.parametrize("folder", ["VOCdevkit/VOC2012/SegmentationClass", "CamVid/day_test/masks"])
+def test_real_masks_with_rough_edges_keep_their_classes_or_are_refused(shared, folder):
+    for path in sorted((shared / "data" / folder).iterdir())[:160:20]:
+        image = Image.open(path)
+        clean = image.convert("RGB") if image.mode == "P" else image.point(lambda index: 20 * index)
+        jpeg = saved(clean, "JPEG")
+        for rough in (jpeg, np.asarray(jpeg), clean.reduce(2)):
+            try:
+                classes = read_label_maps([rough]).classes
+            except InputError as error:
+                assert "PNG" in str(error)
+            else:
+                assert len(classes) == len(read_label_maps([clean]).classes)
 
 
 def blocks(count, side):
@@ -241,7 +288,7 @@ def test_a_white_canvas_is_background():
         (["a", "b"], ("a", "b"), (1, 3), [0, 1, 2]),
         (["background", "a", "absent", "b"], ("a", "b"), (1, 3), [0, 1, 2]),
         ({1: "a", 3: "void"}, ("a",), (1,), [0, 1, 255]),
-        ({0: "sky", 1: "a", 3: "b"}, ("sky", "a", "b"), (4, 1, 3), [1, 2, 3]),
+        ({0: "sky", 1: "a", 3: "b"}, ("sky", "a", "b"), (0, 1, 3), [1, 2, 3]),
     ],
 )
 def test_names(names, classes, values, labels):
@@ -263,6 +310,7 @@ def test_names_of_a_binary_mask(names):
         ([saved(LABELS, "JPEG")], None, "JPEG has mixed up"),
         ([blocks(300, 4)], None, "299 classes.*limit of 254"),
         ([np.array([[0, -1]])], None, "ignore index to -1"),
+        ([[[0, 1], [1]]], None, "rows differ in length"),
         ([np.array([[0, np.nan]])], None, "NaN"),
         ([np.array([[0, 1.5, 3]])], None, "fractions"),
         ([LABELS], ["a"], "lists 1 classes, but the masks show 4"),
