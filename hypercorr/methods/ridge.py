@@ -95,7 +95,8 @@ class Ridge(Method):
         """images [K, 3, H, W], labels [K, H, W]."""
         tokens = self._tokens(images)
         masks = labels.to(tokens.device)[:, None] == torch.arange(1 + classes, device=tokens.device)[:, None, None]
-        shares = torch.cat([F.adaptive_avg_pool2d(mask.float(), tokens.shape[1:3]).flatten(1) for mask in masks], 1)
+        grid = tokens.shape[1], tokens.shape[2]
+        shares = torch.cat([F.adaptive_avg_pool2d(mask.float(), grid).flatten(1) for mask in masks], 1)
         regression = _regress(tokens.flatten(0, 2), shares.T, PENALTY / len(images))
         scores = regression.scores(tokens)
         purity = shares[1:].square()
