@@ -64,7 +64,7 @@ def read(path: Path, options: Options) -> Annotated:
     content = read_json(file)
     with reporting_malformed(file, "COCO"):
         names = {
-            int(entry["id"]): _IGNORED if int(entry["id"]) == options.ignore_index else composed(entry["name"]).strip()
+            int(entry["id"]): _IGNORED if int(entry["id"]) == options.ignore_index else _name(entry)
             for entry in sorted(content["categories"], key=lambda entry: int(entry["id"]))
         }
         samples = _samples(content, names, file)
@@ -81,6 +81,12 @@ def read(path: Path, options: Options) -> Annotated:
 
 def _coco_files(path: Path) -> list[Path]:
     return [file for file in json_files(path) if mentions(file, "images", "annotations")]
+
+
+def _name(category: dict[str, Any]) -> str:
+    if name := composed(category["name"] or "").strip():
+        return name
+    raise ValueError(f"category {category['id']} has no name")
 
 
 def _samples(content: dict[str, Any], names: dict[int, str], file: Path) -> list[CocoSample]:
@@ -153,13 +159,14 @@ def _encoded(segmentation: Any, shape: tuple[int, int], image: Path, file: Path)
     if not segmentation:
         return None
     if isinstance(segmentation, dict):
-        check_same_shape(shape, tuple(segmentation["size"]), image, f"A mask in {file}")
+        check_same_shape(shape, tuple(map(int, segmentation["size"])), image, f"A mask in {file}")
         counts = segmentation["counts"]
         if isinstance(counts, str):
             return {"size": list(shape), "counts": counts.encode()}
-        if sum(counts) != shape[0] * shape[1] or min(counts) < 0:
+        runs = [int(run) for run in counts]
+        if sum(runs) != shape[0] * shape[1] or min(runs) < 0:
             raise ValueError(f"the run lengths of a mask do not add up to the pixels of {image.name}")
-        return rle.frPyObjects(segmentation, *shape)
+        return rle.frPyObjects({"size": list(shape), "counts": runs}, *shape)
     outlines = segmentation if isinstance(segmentation[0], list) else [segmentation]
     # pycocotools takes four numbers for a box, and allocates by the length of each edge.
     polygons = [points for outline in outlines if len(points := np.ravel(np.array(outline, float))) >= 6]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from episodes.errors import InputError
 from episodes.readers import custom
-from episodes.readers.locate import MAX_DEPTH, Listing, nearby_folders
+from episodes.readers.locate import MAX_DEPTH, Listing, folders_above, list_folder, nearby_folders
 from episodes.readers.reader import Reader
 from episodes.readers.source import Source
 from episodes.readers.table import READERS
@@ -51,10 +51,19 @@ def find_folder(benchmark: str, datapath: Path, ignore_index: int | None = None)
     return benchmark_folders(datapath, [benchmark]).get(benchmark)
 
 
+def _data_above(benchmarks: Sequence[str], datapath: Path) -> Path | None:
+    """The benchmark's folder that `datapath` is inside, if any."""
+    readers = [READERS[name] for name in benchmarks if name in READERS]
+    listings = map(list_folder, folders_above(datapath, levels=2)[1:])
+    return next((above.path for above in listings if any(_recognize(reader, above) for reader in readers)), None)
+
+
 def not_found(benchmarks: Sequence[str], datapath: Path) -> InputError:
     """The error that shows the expected layouts."""
     what = f"no {benchmarks[0]} data" if len(benchmarks) == 1 else "no data set"
     lines = [f"{datapath} holds {what}." if datapath.exists() else f"{datapath} does not exist."]
+    if above := _data_above(benchmarks, datapath):
+        lines[0] += f" Did you mean {above}?"
     for name in benchmarks:
         if name == custom.CUSTOM:
             lines += ["For custom, --datapath itself must hold:", *(f"  {layout}" for layout in custom.LAYOUTS)]

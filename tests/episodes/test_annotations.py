@@ -172,6 +172,7 @@ def coco(*annotations, **image):
         {"segmentation": [[0, 0, 5, 5], [10, 10, 20, 10, 20, 20, 10, 20], [20, 10, 30, 10, 30, 20, 20, 20]]},
         {"segmentation": {"size": [40, 60], "counts": rle.encode(np.asfortranarray(SQUARE))["counts"].decode()}},
         {"segmentation": {"size": [40, 60], "counts": [410, *[10, 30] * 19, 10, 1220]}, "iscrowd": 1},
+        {"segmentation": {"size": ["40", "60"], "counts": ["410", *["10", "30"] * 19, "10", "1220"]}},
     ],
 )
 def test_coco_segmentations(tmp_path, annotation):
@@ -212,6 +213,7 @@ CAT = {"segmentation": [POLYGON]}
         (PAIR | {"masks/a.png": stripes(0)}, "Nothing is labelled"),
         (PAIR | {"classes.txt": "cat\ndog"}, r"index 2, which .*classes\.txt does not name"),
         (A | {"a.json": '{"shapes": ['}, r"a\.json is not valid JSON"),
+        (A | {"c.json": coco(CAT) | {"categories": [{"id": 3, "name": " "}]}}, r"c\.json.*category 3 has no name"),
         (A | {"a.json": '{"vers'}, r"a\.json is not valid JSON"),
         (A | {"a.json": {"shapes": [{"label": "x"}]}}, r"a\.json.*'points' is missing"),
         (A | {"a.json": labelme(("x", "star", [[1, 1]]))}, r"Shape 1 in .*a\.json is a 'star'"),

@@ -16,6 +16,12 @@ def test_finds_what_is_there(tmp_path):
     assert find_benchmarks(tmp_path / "downloads/Lung Segmentation") == ["lung"]
 
 
+def test_a_path_inside_a_data_set_is_told_its_folder(tmp_path):
+    layouts.all_benchmarks(tmp_path)
+    with pytest.raises(InputError, match=r"masks holds no lung data\. Did you mean \S*Lung Segmentation\?"):
+        open_dataset("lung", tmp_path / "Lung Segmentation/masks")
+
+
 def test_a_linked_folder_finds_the_lists_beside_the_link_or_its_target(tmp_path):
     layouts.isic_prepared(tmp_path / "disk")
     (tmp_path / "datasets").mkdir()
