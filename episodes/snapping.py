@@ -77,8 +77,10 @@ def _flat_paints(colours: np.ndarray, counts: np.ndarray, flat_counts: np.ndarra
     fills = (flat_counts >= counts / 5) & (counts >= 4 * np.median(counts) * (len(counts) > 16))
     paints: list[np.ndarray] = []
     for level in np.argsort(-flat_counts, kind="stable")[: np.count_nonzero(flat_counts)]:
-        same = SAME_PAINT if flat_counts[level] >= 64 else _DISTINCT
-        if fills[level] and all(_distance(colours[level], paint) > min(same, colours.max() / 2) for paint in paints):
+        # The more a shade fills, the less it can be an artefact of the paint beside it.
+        solid = flat_counts[level] >= max(256, counts.sum() / 500, 0.6 * counts[level])
+        same = 0 if solid else SAME_PAINT if flat_counts[level] >= 64 else _DISTINCT
+        if fills[level] and all(_distance(colours[level], paint) > same for paint in paints):
             paints.append(colours[level])
             if len(paints) > _MOST_PAINTS:
                 break
@@ -98,9 +100,9 @@ def _thin_paint(colours: np.ndarray, counts: np.ndarray, canvas: np.ndarray) -> 
 
 def _doubt(values: np.ndarray, paints: np.ndarray, choice: np.ndarray) -> str | None:
     """Why the paints may not be the mask's classes."""
+    if any(_distance(first, second) <= _DISTINCT for first, second in combinations(paints, 2)):
+        return "two of its colours or indices are alike"
     if len(paints) > 2:
-        if any(_distance(first, second) <= _DISTINCT for first, second in combinations(paints, 2)):
-            return "two of its colours are alike"
         inner, whole = (
             np.bincount(part, minlength=len(paints)) for part in (choice[flat_pixels(choice)], choice.ravel())
         )
@@ -114,8 +116,10 @@ def _doubt(values: np.ndarray, paints: np.ndarray, choice: np.ndarray) -> str | 
 def _count_unexplained(values: np.ndarray, paints: np.ndarray, choice: np.ndarray) -> int:
     """Pixels that are neither a paint nor an edge between paints. Local means are compared, since noise keeps them."""
     redrawn, mean = paints.astype(np.uint8)[choice], _local_mean(values)
-    # Level ground beside a step is a region of its own, even if its colour could be a blend.
-    plateau = (_spread(values, radius=1) <= SAME_PAINT) & (_spread(values, radius=3) > 3.5 * SAME_PAINT)
+    # Where edges are sharp, level ground beside one is a region of its own, even if its colour could be a blend.
+    slope = _spread(values, radius=1)
+    has_sharp_edges = slope.max() >= 0.7 * np.ptp(paints, axis=0).max()
+    plateau = has_sharp_edges & (slope <= SAME_PAINT) & (_spread(values, radius=3) > 3.5 * SAME_PAINT)
     count = (_distance(values[plateau], redrawn[plateau]) > _DISTINCT).sum()
     if len(paints) > 2:
         possible = mean.clip(around(redrawn, np.minimum, radius=3), around(redrawn, np.maximum, radius=3))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from episodes.dataset import IGNORE
 from episodes.errors import InputError
 from episodes.mask_pixels import MaskPixels
 from episodes.snapping import HardMask, around, distinct, flat_pixels, keys_of, snap
@@ -18,15 +19,29 @@ def harden(mask: MaskPixels, name: str) -> HardMask:
     keys = keys_of(mask.values)
     present = distinct(keys)
     if not mask.has_pascal_palette:
-        if mask.lossy and present[-1] > 1:
-            if mask.values.max() < _DARKEST_PAINT:
-                raise InputError(f"{name} holds small class indices, which JPEG has mixed up. Save masks as PNG.")
-            return snap(mask.values, name)
-        if len(present) > 3 and _is_soft(shown := mask.as_shown().values):
+        shown = mask.as_shown().values
+        if (mask.lossy and present[-1] > 1) or (len(present) > 3 and _is_soft(shown)):
+            if shown.max() < _DARKEST_PAINT:
+                raise _mixed_indices_error(name)
             return snap(shown, name)
         if len(present) > _MANY_LEVELS and (enlarged := _snap_blocks(shown, name)):
             return enlarged
+        if len(present) > 3 and shown.ndim == 2 and _has_false_indices(shown):
+            raise _mixed_indices_error(name)
     return HardMask(keys, tuple(present.tolist()), mask.values.ndim == 3, mask.palette)
+
+
+def _mixed_indices_error(name: str) -> InputError:
+    return InputError(
+        f"{name} holds class indices that smooth resizing or JPEG has mixed up. "
+        "Export it again as PNG, and resize it only by nearest neighbour."
+    )
+
+
+def _has_false_indices(keys: np.ndarray) -> bool:
+    """Whether there are regions, but most levels are only steps on the way from one to the next."""
+    solid = _count_levels_mostly(keys, flat_pixels(keys) & (keys != IGNORE))
+    return solid >= 2 and _count_blends(keys) >= max(2, solid)
 
 
 def _is_speckled(keys: np.ndarray) -> bool:
@@ -47,7 +62,7 @@ def _count_levels_mostly(keys: np.ndarray, where: np.ndarray) -> int:
 def _count_blends(values: np.ndarray) -> int:
     """How many levels lie mostly between a darker and a brighter neighbour, as those of a soft edge do."""
     between = (around(values, np.minimum) < values) & (values < around(values, np.maximum))
-    return _count_levels_mostly(keys_of(values), between.any(axis=2) if values.ndim == 3 else between)
+    return _count_levels_mostly(keys_of(values), np.asarray(np.atleast_3d(between).any(axis=2)))
 
 
 def _is_soft(values: np.ndarray) -> bool:

@@ -186,13 +186,26 @@ def with_patch(colour, rows, columns, classes=(0, 1, 2, 0, 4)):
         (with_patch((192, 128, 128), 8, 12, classes=(0,) * 5) | WHITE[..., None] & 128, "small or thin patches"),
         (with_patch((224, 224, 192), 3, 40), "small or thin patches"),
         (with_patch((0, 255, 0), 2, 40, classes=(0, 4, 4, 0, 4)), "small or thin patches"),
-        (np.uint8([0, 100, 124, 200, 200])[LABELS], "colours are alike"),
+        (np.uint8([0, 100, 124, 200, 200])[LABELS], "are alike"),
         (np.arange(0, 256, 42, np.uint8).repeat(32)[None].repeat(32, 0), "more than 4 classes"),
     ],
 )
 def test_a_jpeg_that_could_lose_a_class_is_refused(mask, cause):
     with pytest.raises(InputError, match=f"Mask 1 has soft edges or JPEG noise, and .*{cause}.*as PNG"):
         read_label_maps([saved(mask, "JPEG", quality=90)])
+
+
+@pytest.mark.parametrize("indices", [[0, 15, 15, 3, 3], [0, 5, 5, 5, 5], [0, 7, 7, 0, 0], [0, 15, 15, 255, 2]])
+@pytest.mark.parametrize("method", [Image.Resampling.BILINEAR, Image.Resampling.BICUBIC])
+def test_smoothly_resized_indices_are_refused(indices, method):
+    with pytest.raises(InputError, match=r"Mask 1 .*indices.*nearest neighbour"):
+        read_label_maps([antialiased(indices, method=method)])
+
+
+def test_a_blurred_gap_is_no_class():
+    mask = WHITE.copy()
+    mask[:, 40:43] = 0
+    np.testing.assert_array_equal(read_label_maps([blurred(mask, 2)]).labels[0], blurred(mask, 2) >= 128)
 
 
 def test_grey_levels_that_were_once_jpeg():
