@@ -120,7 +120,7 @@ def _checked_array(array: np.ndarray, name: object) -> np.ndarray:
     if array.dtype.kind not in "buif" or not array.size or array.ndim not in (2, 3) or array.shape[2:] > (4,):
         raise InputError(
             f"{name} has shape {array.shape} and type {array.dtype}, but an image or mask is H×W or H×W×C numbers "
-            "with at most 4 channels. Put the channels last, and keep one band or three."
+            "with at most 4 channels. Put the channels last and keep one band or three, or give several as a list."
         )
     _check_size((array.shape[0], array.shape[1]), name)
     return array[..., 0] if array.shape[2:] == (1,) else array

@@ -11,6 +11,7 @@ def say(message: str) -> None:
 
 
 def progress(description: str, total: int, unit: str, **options: Any) -> tqdm:
-    """A bar that redraws rarely where it is being written to a file."""
-    interval = 0.1 if sys.stderr.isatty() else 30
-    return tqdm(desc=description, total=total, unit=unit, mininterval=interval, maxinterval=60, **options)
+    """A bar that, where it is being written to a file, redraws rarely and ends its line."""
+    if not sys.stderr.isatty():
+        options |= {"mininterval": 30, "maxinterval": 60, "leave": True}
+    return tqdm(desc=description, total=total, unit=unit, **options)

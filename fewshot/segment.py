@@ -15,6 +15,7 @@ from episodes.files import atomic_write
 from episodes.images import read_image
 from episodes.listing import image_files, name_key
 from episodes.prefetch import prefetch
+from episodes.store import is_packed_name
 from fewshot.console import progress, say
 from fewshot.prediction import Prediction
 from fewshot.run_folder import choose_folder
@@ -29,6 +30,8 @@ COLUMNS = ("image", "mask", "class", "value", "pixels", "fraction", "confidence"
 def segment(settings: SegmentSettings) -> None:
     out = choose_folder(settings.out, "segment", reuse=True)
     stems = output_stems(find_queries(settings.query))
+    if is_packed_name(settings.support):
+        raise InputError(f"{settings.support} is packed data. Give --support the labelled images themselves.")
     is_saved = settings.support.is_file() and settings.support.suffix.lower() != ".json"
     annotated = None if is_saved else read_supports(settings.support, settings.ignore_index)
     inputs = [*stems, *(annotated.files if annotated else [settings.support])]

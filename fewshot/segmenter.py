@@ -98,7 +98,7 @@ class Segmenter:
     def predict(self, images: Iterable[ImageLike]) -> list[Prediction]: ...
     def predict(self, images: Any) -> Prediction | list[Prediction]:
         """Segment one image, or each of a list."""
-        if images.ndim < 4 if isinstance(images, np.ndarray | Tensor) else is_one_image(images):
+        if is_one_image(images):
             return self._segment([self._read(images)])[0]
         return list(self.stream(images))
 

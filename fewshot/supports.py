@@ -17,7 +17,7 @@ from episodes.dataset import IGNORE
 from episodes.decoding import describe
 from episodes.encoding import Colour
 from episodes.errors import InputError
-from episodes.images import ImageLike, read_image, resize_image
+from episodes.images import read_image, resize_image
 from episodes.masks import check_same_shape, read_label_maps, resize_labels
 from episodes.sampler import MAX_SHOTS
 from fewshot.console import say
@@ -51,22 +51,19 @@ class Supports:
     """The usual (height, width) of a support before it was resized."""
 
 
-def listed(images: Any, dimensions: int) -> list[ImageLike]:
-    """One image or several, as a list. An array with more than `dimensions` axes is a stack of them."""
-    single = images.ndim <= dimensions if isinstance(images, np.ndarray | Tensor) else is_one_image(images)
-    return [images] if single else list(images)
-
-
 def is_one_image(source: object) -> bool:
+    """An array of three axes is one image if either end could be channels, and else a stack of grey ones."""
+    if isinstance(source, np.ndarray | Tensor):
+        return source.ndim < 3 or (source.ndim == 3 and min(source.shape[0], source.shape[2]) <= 4)
     return isinstance(source, str | os.PathLike | Image.Image) or not isinstance(source, Iterable)
 
 
 def from_pairs(
     images: Any, masks: Any, names: Names | None, ignore_index: int | None, size: int, tile: int | None
 ) -> Supports:
-    # Masks as one array of three axes are a stack, unless they are the colour mask of a single image.
-    images = listed(images, 2 if getattr(images, "shape", (0,))[-1] > 4 else 3)
-    masks = listed(masks, 3 if len(images) == 1 and getattr(masks, "shape", (0,))[0] > 1 else 2)
+    images = [images] if is_one_image(images) else list(images)
+    stacked = getattr(masks, "ndim", 0) == 3 and len(masks) == len(images)
+    masks = [masks] if is_one_image(masks) and not stacked else list(masks)
     if len(images) != len(masks):
         raise InputError(f"Got {len(images)} support image(s) and {len(masks)} mask(s). Give one mask for each image.")
     require_shots(len(images), "The supports")

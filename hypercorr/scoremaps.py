@@ -35,6 +35,14 @@ def smooth_over_tokens(scores: Tensor, tokens: Tensor) -> Tensor:
     return scores.lerp((likeness.softmax(1) @ flat).T.view_as(scores), SMOOTHING)
 
 
+def blur(scores: Tensor, widths: Tensor) -> Tensor:
+    """scores [C, h, w], each through a Gaussian of its own width [C] → [C, h, w]."""
+    spread = 2 * widths.clamp_min(0.05).square()[:, None, None]
+    positions = (torch.arange(side, device=scores.device) for side in scores.shape[1:])
+    down, across = ((-(each[:, None] - each).square() / spread).softmax(2) for each in positions)
+    return down @ scores @ across.mT
+
+
 def steepest_level(scores: Tensor) -> Tensor:
     """scores [C, h, w] → [C]: a level near half of each map's height whose contour runs where the map is steepest.
 

@@ -47,7 +47,7 @@ def evaluate(settings: EvaluateSettings) -> list[Section]:
     benchmarks = [name for name, _ in replay.sets] if replay else chosen_benchmarks(settings.benchmark, settings)
     model = build_model(settings)
     plan = make_plan(settings, benchmarks, replay, model)
-    attach_cache(model.method.backbone, settings.cache_gb, plan.images * model.method.views)
+    attach_cache(model.method.backbone, settings.cache_gb, plan.images)
     score_size = None if settings.original_size else settings.size or BENCHMARK_SIZE
     loader = Loader(model.architecture.size, score_size, DECODED_IMAGE_BYTES)
     resolved = replace(settings, fold=plan.fold, logpath=folder)

@@ -19,8 +19,6 @@ class Method(nn.Module, ABC):
     default_backbone: ClassVar[str]
     default_size: ClassVar[int]
     needs_training: ClassVar[bool] = False
-    views: ClassVar[int] = 1
-    """Backbone passes that a cache would hold for each image."""
 
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()

@@ -5,8 +5,8 @@ to cut them comes from the query's own score map, and a separate test says wheth
 docs/training-free.md gives the gain of each step.
 """
 
+import functools
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -16,7 +16,7 @@ from torch.nn import functional as F
 from hypercorr.backbone import Backbone
 from hypercorr.detail import Detail, add_detail, draw_evenly, fit_detail
 from hypercorr.methods.base import Method
-from hypercorr.scoremaps import resize, smooth_over_tokens, snap_to_edges, steepest_level
+from hypercorr.scoremaps import blur, resize, smooth_over_tokens, snap_to_edges, steepest_level
 from hypercorr.tokens import extract_tokens, position_directions
 
 PENALTY = 2.5e-3  # For one support, as a share of its tokens' variance.
@@ -26,6 +26,9 @@ EXEMPLARS = 128
 MIN_LIKENESS = 0.35
 MIN_EVIDENCE = 0.2
 PEAK_LOGIT = 4.0
+THICK = 2.5  # Area over perimeter, in tokens.
+LIKENESS_WEIGHT = 0.6  # For one support and a thick class.
+BLUR, WIDEST_BLUR = 0.3, 1.2
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Steps:
 
     remove_position: bool = True
     smooth: bool = True
+    follow_scale: bool = True
     adapt_level: bool = True
     snap_to_edges: bool = True
     detail: bool = True
@@ -58,6 +62,8 @@ class Fitted(NamedTuple):
     regression: Regression
     peak: Tensor  # [C], the highest score on the supports
     exemplars: Tensor  # [C, EXEMPLARS, D], tokens of each class
+    thickness: Tensor  # [C], area over perimeter, in tokens
+    likeness_weight: Tensor  # [C]
     detail: Detail | None
 
 
@@ -83,7 +89,7 @@ class Ridge(Method):
         tokens = self._tokens(queries)
         return torch.stack([self._segment(*query) for query in zip(episodes, queries, tokens, strict=True)])
 
-    @cached_property
+    @functools.cached_property
     def _position(self) -> Tensor | None:
         return position_directions(self.backbone) if self.steps.remove_position else None
 
@@ -94,10 +100,11 @@ class Ridge(Method):
     def _fit(self, images: Tensor, labels: Tensor, classes: int) -> Fitted:
         """images [K, 3, H, W], labels [K, H, W]."""
         tokens = self._tokens(images)
-        masks = labels.to(tokens.device)[:, None] == torch.arange(1 + classes, device=tokens.device)[:, None, None]
+        images, labels = map(self.backbone.compute.move, (images, labels))
+        masks = labels[:, None] == torch.arange(1 + classes, device=tokens.device)[:, None, None]
         grid = tokens.shape[1], tokens.shape[2]
         shares = torch.cat([F.adaptive_avg_pool2d(mask.float(), grid).flatten(1) for mask in masks], 1)
-        regression = _regress(tokens.flatten(0, 2), shares.T, PENALTY / len(images))
+        regression = _regress(tokens.flatten(0, 2), shares.T, PENALTY / len(images), self.backbone.dtype)
         scores = regression.scores(tokens)
         purity = shares[1:].square()
         thin = purity.sum(1) < THIN_BELOW * shares[1:].sum(1)
@@ -105,17 +112,26 @@ class Ridge(Method):
         if self.steps.detail and thin.any():
             # One cut for all the supports side by side, since some may lack a class.
             coarse = torch.stack(self._cut(torch.cat(scores.unbind(), 1)).chunk(len(images), 1))
-            detail = fit_detail(images.to(tokens.device) / 255, coarse, masks, thin)
+            detail = fit_detail(images / 255, coarse, masks, thin)
             detail = detail if detail.trust.any() else None
-        exemplars = tokens.flatten(0, 2)[draw_evenly(purity, EXEMPLARS)]
-        return Fitted(regression, scores.amax((0, 2, 3)), exemplars, detail)
+        thickness = _thickness(masks[:, 1:]) * tokens.shape[1] / masks.shape[2]
+        return Fitted(
+            regression,
+            peak=scores.amax((0, 2, 3)),
+            exemplars=tokens.flatten(0, 2)[draw_evenly(purity, EXEMPLARS)].to(self.backbone.dtype),
+            thickness=thickness,
+            likeness_weight=LIKENESS_WEIGHT * (thickness / THICK).clamp_max(1) / len(images) ** 0.5,
+            detail=detail,
+        )
 
     def _segment(self, fitted: Fitted, query: Tensor, tokens: Tensor) -> Tensor:
         """query [3, H, W] with its tokens [h, w, D] → logits [1 + C, H, W]."""
-        image, scores = query.to(tokens.device) / 255, fitted.regression.scores(tokens)
+        image, scores = self.backbone.compute.move(query) / 255, fitted.regression.scores(tokens)
+        tokens = tokens.to(self.backbone.dtype)
+        likeness = torch.einsum("hwd,ced->chwe", tokens, fitted.exemplars).amax(3).float()
         if self.steps.smooth:
-            scores = smooth_over_tokens(scores, tokens.to(self.backbone.dtype))
-        logits = coarse = self._cut(scores)
+            scores = smooth_over_tokens(scores, tokens)
+        logits = coarse = self._cut(_follow_scale(fitted, scores, likeness) if self.steps.follow_scale else scores)
         if self.steps.snap_to_edges:
             halved = F.avg_pool2d(image, 2, ceil_mode=True)
             logits = snap_to_edges(resize(logits, halved.shape[1:], "bicubic"), halved)
@@ -124,7 +140,7 @@ class Ridge(Method):
             logits = add_detail(fitted.detail, image, coarse, logits)
         allowed = fitted.regression.prior > 0
         if self.steps.test_presence:
-            allowed[1:] &= _is_present(fitted, scores, tokens)
+            allowed[1:] &= _is_present(fitted, scores, likeness)
         return _rule_out(F.pad(logits, (0, 0, 0, 0, 1, 0)), allowed)
 
     def _cut(self, scores: Tensor) -> Tensor:
@@ -135,7 +151,7 @@ class Ridge(Method):
         return PEAK_LOGIT * ((scores - level) / height - (scores.amax(0) - scores))
 
 
-def _regress(tokens: Tensor, shares: Tensor, penalty: float) -> Regression:
+def _regress(tokens: Tensor, shares: Tensor, penalty: float, dtype: torch.dtype) -> Regression:
     """tokens [N, D], and the shares [N, 1 + C] of each that the background and the classes cover."""
     shares = shares * shares.mean(0).clamp_min(1e-9) ** -BALANCE
     shares = shares / shares.sum().clamp_min(1e-9)
@@ -144,17 +160,38 @@ def _regress(tokens: Tensor, shares: Tensor, penalty: float) -> Regression:
     inputs = (tokens - mean).mul_(root)
     targets = (shares - weights * prior)[:, 1:] / root.clamp_min(1e-12)
     dual = len(inputs) < inputs.shape[1]  # Both forms give one answer; take the smaller system.
-    gram = inputs @ inputs.T if dual else inputs.T @ inputs
+    gram = _gram(inputs.T if dual else inputs, dtype)
     gram.diagonal().add_(penalty * gram.trace() + 1e-8)
     solution = torch.cholesky_solve(targets if dual else inputs.T @ targets, torch.linalg.cholesky_ex(gram).L)
     coefficients = inputs.T @ solution if dual else solution
     return Regression(coefficients, prior[1:] - mean @ coefficients, prior)
 
 
-def _is_present(fitted: Fitted, scores: Tensor, tokens: Tensor) -> Tensor:
-    """scores [C, h, w] of tokens [h, w, D] → [C]: do the best tokens both score and look like the supports' class?"""
+def _gram(rows: Tensor, dtype: torch.dtype) -> Tensor:
+    """rows [N, D] → float32 [D, D]. Rounding spreads over a wide matrix so thinly that the penalty dwarfs it."""
+    parts = rows.to(dtype if rows.shape[1] >= 512 else torch.float32).split(1024)
+    return functools.reduce(torch.add, ((part.T @ part).float() for part in parts))
+
+
+def _thickness(masks: Tensor) -> Tensor:
+    """masks [K, C, H, W] → [C]: area over perimeter, in pixels."""
+    perimeter = sum(masks.diff(dim=axis).count_nonzero((0, 2, 3)) for axis in (2, 3))
+    return masks.count_nonzero((0, 2, 3)) / (perimeter + 1)
+
+
+def _follow_scale(fitted: Fitted, scores: Tensor, likeness: Tensor) -> Tensor:
+    """scores and likeness [C, h, w] → [C, h, w], evened out as far as the class is thick.
+
+    The regression favours a large object's most telling part, whereas all its parts look like some exemplar.
+    """
+    scores = scores + fitted.likeness_weight[:, None, None] * (likeness - likeness.mean((1, 2), keepdim=True))
+    return blur(scores, (BLUR * fitted.thickness).clamp_max(WIDEST_BLUR))
+
+
+def _is_present(fitted: Fitted, scores: Tensor, likeness: Tensor) -> Tensor:
+    """scores and likeness [C, h, w] → [C]: do the best tokens both score and look like the supports' class?"""
     best, where = scores.flatten(1).topk(min(3, scores[0].numel()))
-    likeness = (tokens.flatten(0, 1)[where] @ fitted.exemplars.mT).amax(2).mean(1)
+    likeness = likeness.flatten(1).gather(1, where).mean(1)
     prior = fitted.regression.prior[1:]
     # The small term makes this 1, not 0/0, for a class that fills its supports.
     rise = (best[:, 0] - prior + 1e-4) / (fitted.peak - prior + 1e-4)

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from episodes.synthetic import cells_scene
@@ -59,6 +60,7 @@ def test_every_way_to_give_supports_and_queries(tmp_path):
     for supports in [
         (image, mask * np.uint8(255)),
         (image[None], mask[None]),
+        (torch.tensor(image).permute(2, 0, 1), torch.tensor(mask)),
         (image, np.dstack([mask * np.uint8(255)] * 3)),
         (str(tmp_path / "image.png"), tmp_path / "mask.png"),
         ((Image.fromarray(image).convert("RGBA"),), (Image.fromarray(mask),)),
@@ -125,6 +127,7 @@ def test_a_one_pixel_class_survives_resizing():
         (lambda s: s.fit(QUERY, TRUTH[:50]), "Mask 1 is 128×50"),
         (lambda s: s.fit(QUERY, 0 * TRUTH), "No support shows"),
         (lambda s: s.fit(IMAGES, LABELS, names={1: "a", 2: "b", 3: "c", 4: "unicorn"}), "unicorn"),
+        (lambda s: s.fit(QUERY, TRUTH).predict(QUERY.transpose(2, 0, 1)), "channels last"),
         (lambda s: s.fit("missing.png", TRUTH), "missing.png"),
         (lambda s: small(tile=3), "at least 32"),
         (lambda s: small(levels=(1, 1, 1)), "--levels"),
