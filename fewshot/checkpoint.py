@@ -33,6 +33,10 @@ class Checkpoint:
     sections: dict[str, Any] = field(default_factory=dict)
     """The rest of the header: `training` and `segmenter`."""
 
+    @property
+    def training_settings(self) -> dict[str, Any]:
+        return dict(self.sections.get("training", {}).get("settings", {}))
+
     def save(self, path: Path) -> None:
         header = {"format": FORMAT, "version": VERSION, "architecture": asdict(self.architecture)}
         write_tensors(path, self.tensors, header | self.sections)

@@ -24,9 +24,12 @@ def with_config(arguments: list[str], kind: type[Settings]) -> list[str]:
     parser.add_argument("--logpath", type=Path)
     logpath = parser.parse_known_args(typed)[0].logpath
     if kind is TrainSettings and "--resume" in typed and logpath and (logpath / SETTINGS_FILE).is_file():
-        # The checkpoint names the backbone. Code is imported only when the user names it again.
-        left_out = {"backbone", "steps"} if any(word.startswith("--niter") for word in typed) else {"backbone"}
-        saved = {key: value for key, value in read_config(logpath / SETTINGS_FILE).items() if key not in left_out}
+        saved = read_config(logpath / SETTINGS_FILE)
+        named = {word.partition("=")[0] for word in typed}
+        if ":" in str(saved.get("backbone")) and "--backbone" not in named:
+            raise InputError(f"Code is imported only when you name it. To resume, add --backbone {saved['backbone']}.")
+        if "--niter" in named:
+            saved.pop("steps", None)
         typed = as_flags(saved, kind, logpath / SETTINGS_FILE) + typed
     return typed
 

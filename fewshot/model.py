@@ -26,8 +26,6 @@ TRAINING_FREE = "ridge"
 class Model:
     method: Method
     architecture: Architecture
-    training_settings: dict[str, Any]
-    """How the checkpoint that it came from was trained, if that is known."""
 
     @property
     def compute(self) -> Compute:
@@ -79,8 +77,7 @@ def build_model(settings: ModelSettings, module: nn.Module | None = None, *, see
         taps=backbone.taps,
         options=options | {key: getattr(method, key) for key in ("levels", "combine") if hasattr(method, key)},
     )
-    trained = checkpoint.sections.get("training", {}).get("settings", {})
-    return Model(method.to(compute.device).eval(), architecture, trained)
+    return Model(method.to(compute.device).eval(), architecture)
 
 
 def build_backbone(settings: ModelSettings, checkpoint: Checkpoint, module: nn.Module | None, on: Compute) -> Backbone:

@@ -25,6 +25,8 @@ class Settings:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
+            if field.name == "nshot" and value == ():
+                raise InputError("--nshot needs a number, such as 1 or 5.")
             low, high = self.RANGES.get(field.name, (-math.inf, math.inf))
             if isinstance(value, int | float) and not low <= value <= high:
                 allowed = f"at least {low}" if high == math.inf else f"from {low} to {high}"

@@ -24,7 +24,7 @@ class Compute:
         """Resolve "auto" to the fastest that this machine does well."""
         if precision not in ("auto", *PRECISIONS):
             raise ModelError(f"Unknown precision {precision!r}. Choose auto, {' or '.join(PRECISIONS)}.")
-        gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+        gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
         choices = ["cpu", *gpus, *(["cuda"] if gpus else [])]
         device = choices[-1] if device == "auto" else str(device)
         if device not in choices:
@@ -40,8 +40,9 @@ class Compute:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Run networks in this precision. Left alone, cuDNN would cut float32 convolutions to ten bits."""
-        if self.dtype != torch.float32:
-            with torch.autocast(self.device.type, self.dtype):
+        exact = self.dtype == torch.float32
+        if not exact or self.device.type != "cuda":
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=not exact):
                 yield
             return
         allowed, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False

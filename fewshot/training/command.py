@@ -46,7 +46,7 @@ def train(settings: TrainSettings) -> Path:
         steps = settings.niter * math.ceil(len(sampler.pairs) / settings.bsz)
     val_episodes = min(VALIDATION_EPISODES, max(10, steps * settings.bsz // 10))
     if earlier:
-        val_episodes = earlier.sections["training"]["settings"]["val_episodes"]
+        val_episodes = earlier.training_settings["val_episodes"]
     settings = replace(settings, steps=steps, niter=None, val_episodes=settings.val_episodes or val_episodes)
     validation = validation_episodes(settings)
 

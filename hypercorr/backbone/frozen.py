@@ -66,11 +66,12 @@ class Backbone:
         self._read_preprocessing(network)
         self.maps = rule_for(network)(network.eval()).requires_grad_(False)
         self.maps.to(self.device)
-        for parameter in self.maps.parameters():
-            # A user's module may mix in tensors of its own, so autocast alone chooses its types.
-            parameter.data = parameter.data.to(self.dtype if self.from_timm else parameter.dtype)
-            if parameter.ndim == 4:
-                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+        for layer in self.maps.modules():
+            # A user's module may mix in tensors of its own, and BatchNorm has statistics: autocast alone serves them.
+            cast = self.from_timm and not hasattr(layer, "running_mean")
+            for parameter in layer.parameters(recurse=False):
+                layout = torch.channels_last if parameter.ndim == 4 else torch.preserve_format
+                parameter.data = parameter.data.to(self.dtype if cast else parameter.dtype, memory_format=layout)
 
         probe = torch.zeros(1, 3, PROBE_SIZE, PROBE_SIZE, dtype=torch.uint8)
         with torch.no_grad(), self.compute.running():

@@ -32,7 +32,8 @@ class Maps(nn.Module):
         if not maps or not all(isinstance(each, Tensor) and each.ndim == 4 for each in maps):
             found = [tuple(each.shape) if isinstance(each, Tensor) else type(each).__name__ for each in maps]
             raise ModelError(f"A backbone must return a list of [B, C, H, W] feature maps, but it returned {found}.")
-        return maps
+        channels_at_end = getattr(self.network, "output_fmt", None) == "NHWC"  # as timm marks Swin's features
+        return [each.permute(0, 3, 1, 2) for each in maps] if channels_at_end else maps
 
     def forward(self, images: Tensor, taps: Sequence[int]) -> list[Tensor]:
         maps = self.offered(images)
@@ -86,7 +87,7 @@ class VggMaps(Maps):
 
     @staticmethod
     def suits(network: nn.Module) -> bool:
-        return isinstance(network, timm.models.VGG)
+        return type(network) is timm.models.VGG
 
     def offered(self, images: Tensor) -> list[Tensor]:
         maps = []

@@ -65,6 +65,9 @@ def load_state(network: nn.Module, state: Mapping[str, Tensor], name: str) -> No
         for key, value in network.state_dict().items()
         if not key.startswith(tuple(f"{part}." for part in unused)) and not key.endswith("num_batches_tracked")
     }
+    # timm's feature extractors flatten a network, which turns some dots in its keys into underscores.
+    spelling = {key.replace(".", "_"): key for key in needed}
+    state = {spelling.get(key.replace(".", "_"), key): value for key, value in state.items()}
     for key, value in needed.items():
         if key not in state or state[key].shape != value.shape:
             raise ModelError(f"The weights do not fit the backbone {name}: it needs {key} of shape {[*value.shape]}.")

@@ -52,6 +52,7 @@ def test_a_stopped_run_saves_and_resumes_to_the_same_weights(train, tmp_path, mo
     monkeypatch.setattr(Loop, "learn", interrupted)
     assert "Stopped at step 2" in refusal(capsys, *train, tmp_path / "parts", "--steps", 5)
     assert not same(head(tmp_path / "whole"), head(tmp_path / "parts"))
+    assert f"add --backbone {BACKBONE}" in refusal(capsys, "train", "--logpath", tmp_path / "parts", "--resume")
     fewshot("train", "--logpath", tmp_path / "parts", "--resume", "--backbone", BACKBONE)
     assert same(head(tmp_path / "whole"), head(tmp_path / "parts"))
 

@@ -33,6 +33,18 @@ def test_taps_and_levels_are_found_at_any_size(name, levels):
     assert method.predict(prepared, pictures(1, 45, 91)).shape == (1, 2, 45, 91)
 
 
+@pytest.mark.parametrize("name", ["mobilenetv3_small_050", "densenet121"])
+def test_batch_norms_and_local_weights_work_in_bfloat16(name):
+    state, images = random_network(name).state_dict(), pictures(1, 64, 64)
+    exact, fast = (Backbone(name, state=state, compute=Compute.choose("cpu", each)) for each in ("float32", "bfloat16"))
+    assert relative_error(fast(images)[-1], exact(images)[-1]) < 0.05
+
+
+def test_timms_channels_last_features_are_turned():
+    module = timm.create_model("swin_tiny_patch4_window7_224", features_only=True)
+    assert [list(shape) for shape in Backbone(module).shapes] == [[192, 28, 28], [384, 14, 14], [768, 7, 7]]
+
+
 def test_a_network_gets_its_own_preprocessing():
     network = random_network("vit_tiny_patch16_224")
     assert network.pretrained_cfg["mean"] == (0.5, 0.5, 0.5)
