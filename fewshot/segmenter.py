@@ -20,6 +20,7 @@ from fewshot import tiling
 from fewshot.checkpoint import Checkpoint
 from fewshot.model import build_model
 from fewshot.prediction import Prediction
+from fewshot.scale import ScaleJudge
 from fewshot.settings import ModelSettings
 from fewshot.supports import Legend, Names, Supports, from_annotated, from_pairs, is_one_image, read_supports
 
@@ -29,12 +30,11 @@ PathLike = str | os.PathLike
 LARGEST_BATCH = 16
 
 
-@dataclass
+@dataclass(frozen=True)
 class Fitted:
     supports: Supports
     prepared: Any
-    texture: Tensor | None = None
-    """The supports' features for deciding on tiles, made when a large query first needs them."""
+    judge: ScaleJudge
 
 
 class Segmenter:
@@ -134,7 +134,7 @@ class Segmenter:
     @torch.no_grad()
     def _prepare(self, supports: Supports) -> "Segmenter":
         prepared = self.model.method.prepare(supports.images[None], supports.labels[None], len(supports.legend.names))
-        self._fitted = Fitted(supports, prepared)
+        self._fitted = Fitted(supports, prepared, ScaleJudge(self.model.method.backbone, supports))
         return self
 
     def _require_fitted(self) -> Fitted:
@@ -174,14 +174,4 @@ class Segmenter:
         """The query's tiles, or none to take it whole."""
         if self.tile is not None:
             return tiling.windows(image.shape, (self.tile, self.tile)) if self.tile else []
-        fitted, backbone = self._require_fitted(), self.model.method.backbone
-        shape = fitted.supports.shape
-        if math.prod(image.shape[:2]) < tiling.SCENE_AREA * math.prod(shape) or min(shape) < tiling.SMALLEST_TILE:
-            return []
-        if fitted.texture is None:
-            fitted.texture = tiling.texture(backbone, fitted.supports.images[: tiling.PROBES])
-        places = tiling.windows(image.shape, shape)
-        probes = tiling.probes(places)
-        views = tiling.texture(backbone, torch.stack([whole, *(self._view(image[place]) for place in probes)]))
-        gain = tiling.gain(fitted.texture, views[0], views[1:], probes, image.shape)
-        return places if gain > tiling.needed_gain(fitted.supports.labels) else []
+        return self._require_fitted().judge.tiles(image.shape, whole, lambda window: self._view(image[window]))

@@ -11,20 +11,12 @@ from PIL import Image
 from torch import Tensor
 
 from episodes.dataset import IGNORE
-from hypercorr.backbone import Backbone
 
 Window = tuple[slice, slice]
 
 OVERLAP = 1 / 8
 SMALLEST_TILE = 32
 TILES_PER_SUPPORT = 8
-# A query is considered for tiling from this many times a support's area.
-SCENE_AREA = 3.5
-LIKENESS_GRID = 32
-PROBES = 5
-# In cosine. Tiling a photograph costs far more accuracy than not tiling a scene, so doubt means whole.
-GAIN_FOR_CUT_OUTS = 0.02
-GAIN_FOR_FRAMED = 0.055
 
 
 def windows(shape: Sequence[int], tile: Sequence[int], overlap: float = OVERLAP) -> list[Window]:
@@ -66,38 +58,3 @@ def stitch(tiles: Iterable[Tensor], places: Sequence[Window], shape: Sequence[in
         total[:, rows, columns] += weight * F.interpolate(logits[None], (height, width), mode="bilinear")[0]
         weights[rows, columns] += weight
     return total.div_(weights)
-
-
-def texture(backbone: Backbone, images: Tensor) -> Tensor:
-    """images [N, 3, H, W] → unit features [N, h, w, D] of an early tap, which tells scales apart best."""
-    maps = backbone(images)
-    tap = maps[len(maps) // 3].float()
-    return F.normalize(F.adaptive_avg_pool2d(tap, min(LIKENESS_GRID, tap.shape[-1]))).movedim(1, -1)
-
-
-def probes(places: Sequence[Window]) -> list[Window]:
-    return [places[int(position)] for position in np.linspace(0, len(places), PROBES + 2)[1:-1]]
-
-
-def needed_gain(labels: Tensor) -> float:
-    """labels [K, H, W]. A photograph frames its object, whereas a piece of a scene cuts through what it shows."""
-    rims = torch.cat([labels[:, 0], labels[:, -1], labels[:, :, 0], labels[:, :, -1]], dim=1)
-    cut = ((rims > 0) & (rims != IGNORE)).any(dim=1)
-    return GAIN_FOR_CUT_OUTS if cut.float().mean() > 0.5 else GAIN_FOR_FRAMED
-
-
-def gain(supports: Tensor, whole: Tensor, parts: Tensor, places: Sequence[Window], shape: Sequence[int]) -> float:
-    """How much more places in a large query look like the supports from close by than as part of the whole.
-
-    Size alone cannot tell a wider scene from a sharper photograph of the same kind of view. `supports`, `whole`
-    and `parts` are textures [K, h, w, D], [h, w, D] and [len(places), h, w, D].
-    """
-    from_afar, *from_near = ((view @ supports.flatten(0, 2).T).amax(dim=-1) for view in (whole, *parts))
-    gains = []
-    for near, window in zip(from_near, places, strict=True):
-        rows, columns = (
-            slice(span.start * cells // side, math.ceil(span.stop * cells / side))
-            for span, cells, side in zip(window, from_afar.shape, shape, strict=False)
-        )
-        gains.append(near.mean() - from_afar[rows, columns].mean())
-    return torch.stack(gains).mean().item()

@@ -7,6 +7,7 @@ import pytest
 import torch
 from PIL import Image
 
+from episodes.catalog import open_dataset
 from episodes.synthetic import cells_scene
 from fewshot import InputError, Segmenter, tiling
 from tests.helpers import BACKBONE, colour_backbone, overlap
@@ -97,6 +98,16 @@ def test_a_large_scene_is_tiled():
     assert overlap(tiled == 1, truth == 1) > max(0.85, overlap(whole == 1, truth == 1))
     from_large_support = small(tile=128).fit(mosaic, truth).predict(QUERY).mask
     assert (from_large_support == TRUTH).mean() > 0.9
+
+
+def test_the_default_tiles_a_scene_but_not_a_sharper_photograph(shared):
+    xrays = [sample.read(224) for sample in open_dataset("lung", shared / "data").samples[:10]]
+    segmenter = Segmenter(size=224).fit(*xrays[0])
+    scene, truth = (np.vstack([np.hstack([x[part] for x in xrays[i : i + 3]]) for i in (1, 4, 7)]) for part in (0, 1))
+    assert overlap(segmenter.predict(scene).mask == 1, truth == 1) > 0.7
+    sharper = open_dataset("lung", shared / "data").samples[1].read(None)[0]
+    untiled = Segmenter(size=224, tile=0).fit(*xrays[0])
+    assert (segmenter.predict(sharper).mask == untiled.predict(sharper).mask).all()
 
 
 @pytest.mark.parametrize("shape", [(100, 100), (129, 1000), (777, 40)])
