@@ -67,7 +67,7 @@ def from_released(state: dict[str, Tensor]) -> Checkpoint:
     anchors = [state[key] for level in (1, 2, 3) if (key := f"reference_layer{level}.weight") in state]
     tensors |= {f"head.anchors.{level}": value for level, value in enumerate(anchors)}
 
-    options: dict[str, Any] = {"combine": "vote"}
+    options: dict[str, Any] = {}
     backbone = "resnet101" if under("backbone.layer3.22", state) else "resnet50"
     if under("backbone.features", state):
         backbone = "vgg16"

@@ -75,7 +75,7 @@ def build_model(settings: ModelSettings, module: nn.Module | None = None, *, see
         own_module=own_module,
         backbone_checksum=backbone.checksum,
         taps=backbone.taps,
-        options=options | {key: getattr(method, key) for key in ("levels", "combine") if hasattr(method, key)},
+        options=options | ({"levels": method.levels} if hasattr(method, "levels") else {}),
     )
     return Model(method.to(compute.device).eval(), architecture)
 

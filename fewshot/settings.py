@@ -56,7 +56,7 @@ class ModelSettings(Settings):
     size: int | None = None
     """Images are resized to this square. Default: the checkpoint's or the method's."""
     combine: Literal["mean", "vote"] | None = None
-    """How patnet and hsnet join several shots. Default: mean; the papers' vote for released checkpoints."""
+    """How patnet and hsnet join several shots. Default: the papers' vote; mean gives smoother probabilities."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """auto is bfloat16 where the hardware has it."""
     device: str = "auto"

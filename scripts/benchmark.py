@@ -1,4 +1,4 @@
-"""Speed and memory of PATNet, beside the textbook oracle and released PATNet. Run it on an idle machine."""
+"""Speed and memory, beside the textbook oracle and released PATNet. Run it on an idle machine."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from PIL import Image
 
 from episodes.catalog import open_dataset
 
-Part = Literal["episode", "evaluate", "train", "scaling", "large"]
+Part = Literal["episode", "evaluate", "train", "scaling", "large", "segment"]
 Row = list[str]
 
 EVALUATION_EPISODES = 1200
@@ -141,6 +141,13 @@ class Benchmark:
             images = self.write_lungs(Path(data), copies=10)
             ours = self.evaluation(Path(data))
         yield [f"{images:,}", f"{ours['seconds']:.0f} s", f"{ours['gigabytes']:.1f} GB"]
+
+    def segment(self) -> Iterator[Row]:
+        columns = ["first fit", "1-shot fit", "5-shot fit", "query", "backbone pass"]
+        yield ["precision", *columns]
+        for precision in ("auto", "float32"):
+            ours = self.job("default_method", device=self.device, precision=precision, repeats=2 * self.repeats)
+            yield [precision, *(f"{ours[column]:.3g} s" for column in columns)]
 
     def write_lungs(self, root: Path, copies: int) -> int:
         """The X-rays under the only names that the released code reads. Copies differ, so no cache can share them."""

@@ -93,6 +93,25 @@ def our_episode(device: str, precision: str, backbone: str, size: int, shots: in
     return figures
 
 
+def default_method(device: str, precision: str, repeats: int) -> Figures:
+    """`Segmenter()` on 640² images. The first fit is timed alone, since it also probes the backbone."""
+    from fewshot import Segmenter
+
+    segmenter = Segmenter(precision=precision, device=device)
+    started = time.perf_counter()
+    segmenter.fit(*next(scenes(640)))
+    first = time.perf_counter() - started
+    size, backbone = segmenter.model.architecture.size, segmenter.model.method.backbone
+    views = (torch.from_numpy(image).permute(2, 0, 1)[None] for image, _ in islice(scenes(size), repeats))
+    return {
+        "first fit": first,
+        "5-shot fit": median_seconds(lambda each: segmenter.fit(*each[:2]), episodes(640, 5, 2)),
+        "1-shot fit": median_seconds(lambda each: segmenter.fit(*each[:2]), episodes(640, 1, repeats)),
+        "query": median_seconds(lambda each: segmenter.predict(each[2]).mask, episodes(640, 1, repeats)),
+        "backbone pass": median_seconds(lambda view: backbone(view)[-1][0, 0].cpu(), views),
+    }
+
+
 def our_training_arithmetic(device: str) -> Figures:
     """GFLOP of one image's features, and of the head's work in evaluating and in training on one episode."""
     from fewshot.model import build_model

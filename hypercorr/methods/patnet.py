@@ -23,7 +23,7 @@ class PATNet(Squeeze):
         self,
         backbone: Backbone,
         levels: Sequence[int] | None = None,
-        combine: Combine = "mean",
+        combine: Combine = "vote",
         tap_anchors: Sequence[int] | None = None,
     ) -> None:
         super().__init__(backbone, levels, combine)

@@ -40,14 +40,14 @@ class Squeeze(Method):
 
     Args:
         levels: how many of the backbone's taps the fine, middle and coarse level take.
-        combine: how shots are joined: "mean" averages their log-odds; "vote" is the papers' rule.
+        combine: how shots are joined: "vote" is the papers' rule; "mean" averages their log-odds, as training does.
     """
 
     default_backbone = "resnet50"
     default_size = 400
     needs_training = True
 
-    def __init__(self, backbone: Backbone, levels: Sequence[int] | None = None, combine: Combine = "mean") -> None:
+    def __init__(self, backbone: Backbone, levels: Sequence[int] | None = None, combine: Combine = "vote") -> None:
         super().__init__(backbone)
         self.levels = list(levels or default_levels(backbone.shapes))
         self.groups = group_taps(self.levels, len(backbone.taps))
@@ -118,9 +118,13 @@ class Squeeze(Method):
             logits = torch.cat([self.hpn_learner(*(volume[part] for volume in volumes)) for part in parts])
         odds = logits.float().diff(dim=1).view(len(queries), -1, *logits.shape[2:])
         shares = prepared.shares.expand(len(queries), -1, -1)
-        if self.combine == "vote" and not self.training and shares.shape[2] > shares.shape[1]:
-            return vote(resize(odds, queries.shape[-2:]), shares > 0)
-        return resize(torch.einsum("ncp,nphw->nchw", shares, odds), queries.shape[-2:])
+        mean = resize(torch.einsum("ncp,nphw->nchw", shares, odds), queries.shape[-2:])
+        if self.combine == "mean" or self.training or shares.shape[2] == shares.shape[1]:
+            return mean
+        voters = shares > 0
+        # The mean only settles ties between classes, and is all that a lone voter has to say.
+        voted = vote(resize(odds, queries.shape[-2:]), voters) + SURE * mean.tanh()
+        return torch.where(voters.sum(dim=2)[..., None, None] > 1, voted, mean)
 
 
 def example_shares(labels: Tensor, classes: int) -> Tensor:

@@ -62,7 +62,7 @@ def test_anchors_can_be_assigned_by_tap_as_released_vgg_does():
 
 @torch.no_grad()
 def test_shots_are_joined_by_mean_or_by_the_papers_vote():
-    network, model = build("patnet", "resnet18")
+    network, model = build("patnet", "resnet18", combine="mean")
     query, supports, masks = pictures(1, 64, 64), pictures(4, 64, 64, seed=1), boxes(4, 64, 64)
 
     def each_shot():
