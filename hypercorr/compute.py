@@ -1,7 +1,7 @@
 """Where, and in what precision, a model runs."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -40,16 +40,13 @@ class Compute:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Run networks in this precision. Left alone, cuDNN would cut float32 convolutions to ten bits."""
-        exact = self.dtype == torch.float32
-        if not exact or self.device.type != "cuda":
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=not exact):
-                yield
-            return
-        allowed, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
-        try:
+        with ExitStack() as stack:
+            if self.dtype != torch.float32:
+                stack.enter_context(torch.autocast(self.device.type, self.dtype))
+            elif self.device.type == "cuda":
+                stack.callback(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)
+                torch.backends.cudnn.allow_tf32 = False
             yield
-        finally:
-            torch.backends.cudnn.allow_tf32 = allowed
 
     def move(self, tensor: Tensor) -> Tensor:
         """Copy to the device without waiting for the work that is queued there."""
@@ -65,8 +62,9 @@ class Compute:
         """
         pixels = images.shape[-2] * images.shape[-1]
         if self.device.type == "cuda":
-            # The 4D volumes grow with the square of the pixels.
-            return max(1, min(256, int(32 * (400**2 / pixels) ** 2)))
+            # A gigabyte is ample for training on a pair at 400². The 4D volumes grow with the square of the pixels.
+            gigabytes = torch.cuda.get_device_properties(self.device).total_memory >> 30
+            return max(1, min(256, int(min(32, gigabytes) * (400**2 / pixels) ** 2)))
         return max(1, 400**2 // pixels) if torch.is_grad_enabled() else 1
 
 

@@ -100,25 +100,27 @@ class Ridge(Method):
     def _fit(self, images: Tensor, labels: Tensor, classes: int) -> Fitted:
         """images [K, 3, H, W], labels [K, H, W]."""
         tokens = self._tokens(images)
-        images, labels = map(self.backbone.compute.move, (images, labels))
-        masks = labels[:, None] == torch.arange(1 + classes, device=tokens.device)[:, None, None]
-        grid = tokens.shape[1], tokens.shape[2]
-        shares = torch.cat([F.adaptive_avg_pool2d(mask.float(), grid).flatten(1) for mask in masks], 1)
+        rows, columns = tokens.shape[1:3]
+        masks = labels[:, None] == torch.arange(1 + classes, device=labels.device)[:, None, None]
+        shares = torch.cat([F.adaptive_avg_pool2d(mask.float(), (rows, columns)).flatten(1) for mask in masks], 1)
+        thin = shares[1:].square().sum(1) < THIN_BELOW * shares[1:].sum(1)
+        # Labels usually arrive on the host, and deciding there leaves a GPU running.
+        wants_detail = self.steps.detail and bool(thin.any())
+        move = self.backbone.compute.move
+        masks, shares = move(masks), move(shares)
         regression = _regress(tokens.flatten(0, 2), shares.T, PENALTY / len(images), self.backbone.dtype)
         scores = regression.scores(tokens)
-        purity = shares[1:].square()
-        thin = purity.sum(1) < THIN_BELOW * shares[1:].sum(1)
         detail = None
-        if self.steps.detail and thin.any():
+        if wants_detail:
             # One cut for all the supports side by side, since some may lack a class.
             coarse = torch.stack(self._cut(torch.cat(scores.unbind(), 1)).chunk(len(images), 1))
-            detail = fit_detail(images / 255, coarse, masks, thin)
-            detail = detail if detail.trust.any() else None
-        thickness = _thickness(masks[:, 1:]) * tokens.shape[1] / masks.shape[2]
+            detail = fit_detail(move(images) / 255, coarse, masks, move(thin))
+            detail = None if tokens.is_cpu and not detail.trust.any() else detail
+        thickness = _thickness(masks[:, 1:]) * rows / masks.shape[2]
         return Fitted(
             regression,
             peak=scores.amax((0, 2, 3)),
-            exemplars=tokens.flatten(0, 2)[draw_evenly(purity, EXEMPLARS)].to(self.backbone.dtype),
+            exemplars=tokens.flatten(0, 2)[draw_evenly(shares[1:].square(), EXEMPLARS)].to(self.backbone.dtype),
             thickness=thickness,
             likeness_weight=LIKENESS_WEIGHT * (thickness / THICK).clamp_max(1) / len(images) ** 0.5,
             detail=detail,

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from hypercorr import correlation
 from hypercorr.backbone import Backbone
 from hypercorr.compute import Compute
 from hypercorr.methods import METHODS
@@ -53,6 +54,16 @@ def test_one_episode_serves_many_queries(method):
     images, labels, _ = episodes(1, 2)
     queries = pictures(3, *SIZE)
     assert relative_error(run(method, images, labels, queries)[2:], run(method, images, labels, queries[2:])) < 1e-3
+
+
+def test_nothing_is_read_back_from_the_device(name, monkeypatch):
+    """The meta device holds no values, so reading one fails there, as mixing it with the host does."""
+    monkeypatch.setitem(correlation.ENTRIES_AT_ONCE, "meta", 2**30)
+    method = METHODS[name](Backbone(colour_backbone(), compute=Compute(torch.device("meta")))).to("meta").eval()
+    images, labels, queries = episodes(2, 2)
+    labels[:, :, -9, :] = 2
+    logits = method.predict(method.prepare(images, labels, classes=2), queries)
+    assert logits.is_meta and logits.shape == (2, 3, *SIZE)
 
 
 def test_inputs_are_left_alone(method):
