@@ -1,8 +1,11 @@
 """Where, and in what precision, a model runs."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -30,6 +33,8 @@ class Compute:
         if device not in choices:
             raise ModelError(f"This machine has no device {device!r}. Choose from: auto, {', '.join(choices)}.")
         place = torch.device(device)
+        if place.type == "cpu":
+            keep_freed_memory()
         fastest = torch.bfloat16 if has_bfloat16(place) else torch.float32
         return cls(place, PRECISIONS.get(precision, fastest))
 
@@ -73,3 +78,13 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Have glibc reuse tensors' memory. Handing it back and faulting it in again takes up to a third of an episode."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # mallopt's names for them
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 512 << 20)
+        libc.mallopt(mmap_threshold, 32 << 20)

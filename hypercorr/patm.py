@@ -17,7 +17,7 @@ DAMPING = 1e-10
 
 def prototypes(features: Tensor, weights: Tensor) -> Tensor:
     """features [..., N, D], weights [..., P, N] → weighted means [..., P, D]."""
-    return weights @ features / (weights.sum(dim=-1, keepdim=True) + EPSILON)
+    return (weights / (weights.sum(dim=-1, keepdim=True) + EPSILON)).to(features.dtype) @ features
 
 
 def dual_basis(sides: Tensor) -> Tensor:

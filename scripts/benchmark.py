@@ -78,9 +78,10 @@ class Benchmark:
 
     def episode(self) -> Iterator[Row]:
         shape = {"backbone": "resnet50", "size": 400}
+        exact = self.ours("float32")
         one = self.theirs("episode", shots=1, repeats=2 * self.repeats, **shape).get("episode")
+        default, several = self.ours(), self.ours(shots=5)
         five = self.theirs("episode", shots=5, repeats=self.repeats // 2, **shape).get("episode")
-        exact, default, several = self.ours("float32"), self.ours(), self.ours(shots=5)
         yield COMPARISON
         yield self.compared("1-shot episode, float32", one, exact["episode"], exact["episode_gflop"], "float32")
         yield self.compared("1-shot episode", one, default["episode"], default["episode_gflop"])
@@ -108,7 +109,7 @@ class Benchmark:
             return self.command("evaluate", "--datapath", data, "--load", weights, "--episodes", EVALUATION_EPISODES)
 
     def train(self) -> Iterator[Row]:
-        steps, their_steps = (600, 60) if self.device == "cuda" else (40, 3)
+        steps, their_steps = (600, 60) if self.device == "cuda" else (30, 3)
         voc = str((self.datapath / "VOCdevkit" / "VOC2012").resolve())
         theirs = self.theirs("training", voc=voc, batch=TRAINING_BATCH, count=their_steps * TRAINING_BATCH)
         ours = self.command("train", "--datapath", self.datapath, "--steps", steps, "--bsz", TRAINING_BATCH)

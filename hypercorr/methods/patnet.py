@@ -36,7 +36,7 @@ class PATNet(Squeeze):
     def describe(self, taps: list[Tensor], sides: Tensor) -> tuple[Tensor, ...]:
         """→ the masked support's coordinates [B, P, h, w, taps, 2], and the bases [B, P, taps, 2, D]."""
         weights = sides.flatten(3).flatten(1, 2)
-        means = [prototypes(tap.flatten(1, 2).float(), weights).unflatten(1, (-1, 2)) for tap in taps]
+        means = [prototypes(tap.flatten(1, 2), weights).unflatten(1, (-1, 2)) for tap in taps]
         bases = dual_basis(stack_taps(means, dim=2)).to(self.backbone.dtype)
         return coordinates(taps, bases) * sides[:, :, 1, :, :, None, None], bases
 
