@@ -42,15 +42,29 @@ class Encoding:
     colours: tuple[Colour, ...] | None
     tables: tuple[dict[int, int], ...]
     """For each mask, the label of each of its keys: 0, 1..C or IGNORE."""
+    labels: Mapping[int, int]
+    """The label of each index, or packed colour, that is shown or ignored."""
 
 
 def decide_encoding(surveys: Sequence[Survey], ignore_index: int | None, names: Names, zero_is_class: bool) -> Encoding:
+    palette = index_palette(surveys, names)
+    if palette is None:
+        return _by_colour(surveys, ignore_index, names)
+    return _by_index(surveys, ignore_index, names, zero_is_class, palette)
+
+
+def index_palette(surveys: Sequence[Survey], names: Names) -> dict[int, int] | None:
+    """The packed colour of each index that has one, or None if the masks are to be read by colour."""
     palette: dict[int, int] = {}
     shown = [item for survey in surveys for item in (survey.palette or {}).items()]
     palettes_agree = all(palette.setdefault(index, colour) == colour for index, colour in shown)
-    if names.by_colour or not palettes_agree or any(survey.in_colour for survey in surveys):
-        return _by_colour(surveys, ignore_index, names)
-    return _by_index(surveys, ignore_index, names, zero_is_class, palette)
+    return None if names.by_colour or not palettes_agree or any(survey.in_colour for survey in surveys) else palette
+
+
+def key_meanings(surveys: Sequence[Survey], known: Iterable[int], in_colour: bool) -> list[dict[int, int]]:
+    """The index or packed colour of each key of each mask. An estimate that is near a `known` one becomes it."""
+    meanings = [_colours_of(survey, surveys) if in_colour else {key: key for key in survey.keys} for survey in surveys]
+    return _merged(surveys, meanings, set(known), in_colour)
 
 
 def check_class_count(count: int, where: object) -> None:
@@ -64,7 +78,7 @@ def check_class_count(count: int, where: object) -> None:
 def _by_index(
     surveys: Sequence[Survey], ignore_index: int | None, names: Names, zero_is_class: bool, palette: dict[int, int]
 ) -> Encoding:
-    meanings = _merged(surveys, [{key: key for key in survey.keys} for survey in surveys], set(), in_colour=False)
+    meanings = key_meanings(surveys, (), in_colour=False)
     named = dict(names.by_index)
     used = _all_values(meanings) - {0, ignore_index}
     white = 65535 if 65535 in used and 255 not in used else 255
@@ -79,7 +93,7 @@ def _by_index(
     if binary:
         meanings = [{key: 1 if index in used else index for key, index in meaning.items()} for meaning in meanings]
         palette = {1: palette[white]} if white in used & palette.keys() else palette
-        if 1 not in named and (name := named.get(white) or _only_class(names)):
+        if 1 not in named and (name := named.get(white) or only_class(names)):
             named = {1: name}
     elif ignore_index is None and white not in named:
         ignored.add(white)
@@ -122,7 +136,7 @@ def _by_colour(surveys: Sequence[Survey], ignore_index: int | None, names: Names
         )
     values = list(range(1, len(colours) + 1))
     defaults = [named.get(colour, f"#{colour:06x}") for colour in colours]
-    if len(colours) == 1 and (name := _only_class(names)):
+    if len(colours) == 1 and (name := only_class(names)):
         defaults = [name]
     elif not names.from_file:  # The order of a file's lines says nothing about colours.
         defaults = [names.by_index.get(value, default) for value, default in zip(values, defaults, strict=True)]
@@ -133,8 +147,7 @@ def _colour_meanings(surveys: Sequence[Survey], names: Names) -> list[dict[int, 
     """The colour of each key of each mask. Beside masks of just one colour, binary masks show that colour too."""
 
     def read(chosen: Sequence[Survey]) -> list[dict[int, int]]:
-        colours = [_colours_of(survey, surveys) for survey in chosen]
-        return _merged(chosen, colours, {*names.by_colour, _PASCAL_VOID}, in_colour=True)
+        return key_meanings(chosen, {*names.by_colour, _PASCAL_VOID}, in_colour=True)
 
     painted = read([survey for survey in surveys if not survey.binary])
     colours = _all_values(painted) - {0}
@@ -177,7 +190,7 @@ def _merged(
     return meanings
 
 
-def _only_class(names: Names) -> str | None:
+def only_class(names: Names) -> str | None:
     classes = [name for name in names.by_index.values() if is_class(name)]
     return classes[0] if len(classes) == 1 else None
 
@@ -202,10 +215,11 @@ def _encoding(
     values: list[int],
     colours: list[int] | None,
 ) -> Encoding:
-    labels = dict.fromkeys(ignored, IGNORE) | {member: label for label, member in enumerate(members, 1)}
-    tables = tuple({key: labels.get(value, 0) for key, value in meaning.items()} for meaning in meanings)
+    labels = dict.fromkeys(_all_values(meanings), 0) | {value: IGNORE for value in ignored if value is not None}
+    labels |= {member: label for label, member in enumerate(members, 1)}
+    tables = tuple({key: labels[value] for key, value in meaning.items()} for meaning in meanings)
     triples = tuple(tuple(unpack(colour).tolist()) for colour in colours) if colours else None
-    return Encoding(classes, tuple(values), triples, tables)
+    return Encoding(classes, tuple(values), triples, tables, labels)
 
 
 def _all_values(meanings: list[dict[int, int]]) -> set[int]:

@@ -28,6 +28,7 @@ from episodes.listing import IMAGE_SUFFIXES, files_ending, image_files, name_key
 from episodes.masks import check_same_shape
 
 LAYOUT = "folders:  images/<name>.jpg and masks/<name>.png, with an optional classes.txt"
+SPARE_MASK = "no image has this mask's name"
 
 _MASK_FOLDERS = ("masks", "mask", "labels", "annotations")
 _MASK_WORDS = ("mask", "masks", "segmentation", "seg", "label", "labels", "gt")
@@ -50,9 +51,8 @@ def matches(path: Path) -> bool:
 
 
 def read(path: Path, options: Options) -> Annotated:
-    image_folder = folders_named(path, IMAGE_FOLDERS)[0]
-    pairs, spare_masks = _pair(image_folder, _mask_folder(path) or path)
-    names_file = _names_file(path)
+    image_folder, pairs, spare_masks = list_pairs(path)
+    names_file = find_names_file(path)
     names = read_names(names_file) if names_file else Names()
     with ThreadPoolExecutor(_THREADS) as pool:
         surveyed = pool.map(_survey, pairs.keys(), pairs.values())
@@ -67,16 +67,22 @@ def read(path: Path, options: Options) -> Annotated:
         samples.append(
             MaskSample(id=sample_id(image, image_folder), classes=classes, image=image, mask=mask, table=own)
         )
-    skipped = [Skipped(str(mask), "no image has this mask's name") for mask in spare_masks]
+    skipped = [Skipped(str(mask), SPARE_MASK) for mask in spare_masks]
     files = (*pairs, *pairs.values(), *spare_masks, *([names_file] if names_file else []))
     return Annotated(build_dataset(path, encoding.classes, samples, skipped), encoding.values, encoding.colours, files)
+
+
+def list_pairs(path: Path) -> tuple[Path, dict[Path, Path], list[Path]]:
+    """The folder of images, each image's mask, and the masks that are left over."""
+    image_folder = folders_named(path, IMAGE_FOLDERS)[0]
+    return image_folder, *_pair(image_folder, _mask_folder(path) or path)
 
 
 def _mask_folder(path: Path) -> Path | None:
     return next((folder for folder in folders_named(path, _MASK_FOLDERS) if image_files(folder, recursive=True)), None)
 
 
-def _names_file(path: Path) -> Path | None:
+def find_names_file(path: Path) -> Path | None:
     for folder in (path, path.resolve().parent):
         for file in files_ending(folder, (".txt",)):
             if name_key(file.name) in _NAME_FILES:
@@ -85,7 +91,6 @@ def _names_file(path: Path) -> Path | None:
 
 
 def _pair(image_folder: Path, mask_folder: Path) -> tuple[dict[Path, Path], list[Path]]:
-    """Each image's mask, and the masks that are left over."""
     images: dict[str, Path] = {}
     for image in image_files(image_folder, recursive=True):
         if (twin := images.setdefault(name_key(sample_id(image, image_folder)), image)) != image:

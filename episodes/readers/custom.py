@@ -3,6 +3,7 @@
 import functools
 import hashlib
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,11 +29,7 @@ EPISODE_IMAGES = 2
 
 def custom_source(path: Path, ignore_index: int | None) -> Source | None:
     """The annotated data at `path` itself, if there is any."""
-    folders = {
-        SPLIT_OF_FOLDER[name.lower()]: path / name
-        for name in list_folder(path).folders
-        if name.lower() in SPLIT_OF_FOLDER and is_annotated(path / name)
-    }
+    folders = split_folders(path, is_annotated)
     if not folders and not is_annotated(path):
         return None
 
@@ -45,21 +42,35 @@ def custom_source(path: Path, ignore_index: int | None) -> Source | None:
         return replace(dataset, name=CUSTOM, samples=samples, classes=classes_shown(samples, dataset.classes))
 
     def read(split: Split, fold: int) -> Dataset:
-        if not folders:
-            return whole(path) if split == "test" else divide(whole(path))[split]
-        if split != "test" and "train" in folders and "val" not in folders:
-            return divide(whole(folders["train"]))[split]
-        if split not in folders:
-            raise MissingSplitError(
-                f"{path} has no {split} folder with annotations. Add one, or point --datapath at one of its "
-                f"subfolders, such as {next(iter(folders.values()))}, to use all of that."
-            )
-        return whole(folders[split])
+        folder, is_divided = folder_of(split, path, folders)
+        return divide(whole(folder))[split] if is_divided else whole(folder)
 
     layout = f"your own data, in {', '.join(f'{folder.name}/' for folder in folders.values()) or 'one piece'}"
     return Source(
         name=CUSTOM, path=path, layout=layout, splits=("train", "val", "test"), folds=(DEFAULT_FOLD,), read=read
     )
+
+
+def split_folders(path: Path, holds_data: Callable[[Path], bool]) -> dict[Split, Path]:
+    return {
+        SPLIT_OF_FOLDER[name.lower()]: path / name
+        for name in list_folder(path).folders
+        if name.lower() in SPLIT_OF_FOLDER and holds_data(path / name)
+    }
+
+
+def folder_of(split: Split, path: Path, folders: dict[Split, Path]) -> tuple[Path, bool]:
+    """The folder that holds a split, and whether train and val share it."""
+    if not folders:
+        return path, split != "test"
+    if split != "test" and "train" in folders and "val" not in folders:
+        return folders["train"], True
+    if split not in folders:
+        raise MissingSplitError(
+            f"{path} has no {split} folder with annotations. Add one, or point --datapath at one of its "
+            f"subfolders, such as {next(iter(folders.values()))}, to use all of that."
+        )
+    return folders[split], False
 
 
 def divide(dataset: Dataset) -> dict[Split, Dataset]:

@@ -1,0 +1,66 @@
+"""Labelled images, and sets of them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from episodes.dataset import Skipped
+from episodes.errors import InputError
+from episodes.images import image_shape, read_image
+from episodes.masks import check_same_shape
+from episodes.readers.pairs import Pair
+from episodes.readers.threads import in_threads
+from episodes.scenes.class_table import ClassTable
+
+OTHER_SIZE = "its label has another size"
+
+
+@dataclass(frozen=True)
+class Scene:
+    id: str
+    image: Path
+    mask: Path
+    read_labels: Callable[[Path], np.ndarray] = field(compare=False, repr=False)
+
+    def read(self) -> tuple[np.ndarray, np.ndarray]:
+        """The H×W×3 uint8 image, and H×W uint8 labels: 0..C-1, or `IGNORE`."""
+        image, labels = read_image(self.image), self.read_labels(self.mask)
+        check_same_shape(image.shape, labels.shape, self.image, self.mask)
+        return image, labels
+
+
+@dataclass(frozen=True, kw_only=True)
+class SceneSet:
+    name: str
+    classes: ClassTable
+    scenes: tuple[Scene, ...]
+    """Sorted by id. Empty only as the val split of a folder with too few images to spare any."""
+    scored: tuple[int, ...]
+    """The classes that count in a mean, for a network that was trained on this set."""
+    skipped: tuple[Skipped, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def drop_other_sizes(pairs: Mapping[str, Pair]) -> tuple[dict[str, Pair], list[Skipped]]:
+    """The pairs whose image and mask have one size, sorted by id, and the rest. Only headers are read."""
+    ids = sorted(pairs)
+    fits = list(in_threads(_has_one_size, [pairs[name] for name in ids], "Checking sizes"))
+    if ids and not any(fits):
+        first = pairs[ids[0]]
+        try:
+            check_same_shape(image_shape(first.image), image_shape(first.mask), first.image, first.mask)
+        except InputError as error:
+            raise InputError(f"No mask has the size of its image. {error}") from None
+    kept = {name: pairs[name] for name, fit in zip(ids, fits, strict=True) if fit}
+    return kept, [Skipped(str(pairs[name].image), OTHER_SIZE) for name in ids if name not in kept]
+
+
+def size_notes(skipped: Iterable[Skipped]) -> tuple[str, ...]:
+    count = sum(item.why == OTHER_SIZE for item in skipped)
+    return (f"images left out because their label has another size: {count:,}",) if count else ()
+
+
+def _has_one_size(pair: Pair) -> bool:
+    return image_shape(pair.image) == image_shape(pair.mask)
