@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from episodes.augment import augment
+from episodes.augment import RECIPES, Recipe
 from episodes.dataset import IGNORE, Sample
 from episodes.images import resize_image
 from episodes.masks import resize_labels
@@ -40,6 +40,7 @@ class Augmentation:
     seed: int
     views: int = 0
     """If positive, every image has only this many views, so that their features can be cached."""
+    recipe: Recipe = RECIPES["default"]
 
     def generator(self, index: int, place: int, sample: Sample) -> np.random.Generator:
         fresh = np.random.default_rng([self.seed, 2, index, place])
@@ -73,7 +74,8 @@ class Loader:
             for place, sample in enumerate((episode.query, *episode.supports)):
                 image, labels, truth = self.remembered(sample)
                 if self.augmentation:
-                    image, labels = augment(image, labels, self.augmentation.generator(index, place, sample))
+                    random = self.augmentation.generator(index, place, sample)
+                    image, labels = self.augmentation.recipe.view(image, labels, random)
                 elif place == 0:
                     labels = sample.read(None)[1] if truth is None else truth
                 images.append(image)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from episodes.augment import augment
+from episodes.augment import RECIPES
 from episodes.dataset import IGNORE, Dataset, Sample
 from episodes.errors import InputError
 from episodes.loader import Augmentation, Loader
@@ -63,7 +63,7 @@ def test_a_batch_shows_the_episodes_class_alone(score_size, shape):
 
 @given(st.integers(0, 10**6))
 def test_augmentation_keeps_image_and_labels_aligned(seed):
-    image, labels = augment(*Drawn(id=str(seed), classes=("a",)).read(64), np.random.default_rng(seed))
+    image, labels = RECIPES["default"].view(*Drawn(id=str(seed), classes=("a",)).read(64), np.random.default_rng(seed))
     assert set(np.unique(labels)) <= {0, 1, IGNORE}
     assert (labels == 1).sum() >= 32 * 32 / 2
     bright = image[..., 0] > (int(image.max()) + int(image.min())) / 2
