@@ -59,9 +59,14 @@ def read_keys(source: ImageLike, name: str) -> tuple[np.ndarray, Survey]:
 def relabel(keys: np.ndarray, survey: Survey, table: Mapping[int, int]) -> np.ndarray:
     if not table.keys() >= set(survey.keys):
         raise InputError(f"{survey.name} changed while it was in use. Run the command again.")
-    labels = np.array([table[key] for key in survey.keys], np.uint8)
+    return look_up(keys, survey.keys, table)
+
+
+def look_up(keys: np.ndarray, present: Sequence[int], table: Mapping[int, int]) -> np.ndarray:
+    """The uint8 label of each key, given the distinct keys in rising order."""
+    labels = np.array([table[key] for key in present], np.uint8)
     if keys.dtype != np.uint8:
-        return labels[np.searchsorted(survey.keys, keys)]
+        return labels[np.searchsorted(present, keys)]
     lookup = np.zeros(256, np.uint8)
-    lookup[list(survey.keys)] = labels
+    lookup[list(present)] = labels
     return lookup[keys]

@@ -51,14 +51,14 @@ def read_pair(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The pair's image and its decoded `labels`, at one size. `may_resize(image, mask)` excuses unequal shapes."""
     shape = image_shape(pair.image)
-    if (image := _read_unturned(pair.image, labels.shape, size)) is not None:
+    if (image := read_unturned(pair.image, labels.shape, size)) is not None:
         return image, labels if size is None else resize_labels(labels, size)
     if not (may_resize and may_resize(shape, labels.shape)):
         check_same_shape(shape, labels.shape, pair.image, pair.mask)
     return read_image(pair.image, size), resize_labels(labels, size or shape)
 
 
-def _read_unturned(path: Path, mask: Shape, size: int | None) -> np.ndarray | None:
+def read_unturned(path: Path, mask: Shape, size: int | None) -> np.ndarray | None:
     """A JPEG whose stored pixels fit the mask, whatever its EXIF tag says: the benchmark's scores ignore that tag."""
     with suppress(UnidentifiedImageError, Image.DecompressionBombError), Image.open(path, formats=["JPEG"]) as image:
         if (image.height, image.width) == mask:

@@ -20,8 +20,7 @@ class Source:
 
     def open(self, split: Split, fold: int) -> Dataset:
         """One split, which is never empty. A data set without folds ignores `fold`, as released PATNet does."""
-        if split not in ("train", "val", "test"):
-            raise InputError(f"There is no split {split!r}. Choose train, val or test.")
+        require_split(split)
         if split not in self.splits:
             raise MissingSplitError(
                 f"{self.name} is a target domain: all of it is test data, and it has no {split} split. Train on "
@@ -49,6 +48,11 @@ class Source:
                     yield split, fold, self.open(split, fold)
                 except MissingSplitError as error:
                     yield split, fold, error
+
+
+def require_split(split: str) -> None:
+    if split not in ("train", "val", "test"):
+        raise InputError(f"There is no split {split!r}. Choose train, val or test.")
 
 
 def distinct_samples(datasets: Iterable[Dataset]) -> tuple[Sample, ...]:

@@ -1,17 +1,15 @@
 """Finding the classes of a folder from its masks."""
 
-import colorsys
 from collections.abc import Sequence
 from pathlib import Path
 
 from episodes.class_names import Names, is_ignored
+from episodes.colours import default_colours
 from episodes.dataset import IGNORE
-from episodes.encoding import Colour, Survey, check_class_count, decide_encoding, index_palette
+from episodes.encoding import Survey, check_class_count, decide_encoding, index_palette
 from episodes.errors import InputError
 from episodes.mask_pixels import unpack
 from episodes.scenes.class_table import ClassTable
-
-_GOLDEN_RATIO = 0.618034
 
 
 def discover_classes(surveys: Sequence[Survey], ignore_index: int | None, names: Names, folder: Path) -> ClassTable:
@@ -44,17 +42,11 @@ def discover_classes(surveys: Sequence[Survey], ignore_index: int | None, names:
         names=tuple(found[value] for value in order),
         values=tuple(range(len(order)) if palette is None else order),
         colours=tuple(
-            tuple(unpack(painted[value]).tolist()) if own_colours and value in painted else _display_colour(number)
-            for number, value in enumerate(order)
+            tuple(unpack(painted[value]).tolist()) if own_colours and value in painted else colour
+            for value, colour in zip(order, default_colours(len(order)), strict=True)
         ),
         ignore_index=ignore_index,
         ignored=tuple(value for value in ignored if palette is None or value != ignore_index or value in listed),
         by_colour=palette is None,
         own_colours=own_colours,
     )
-
-
-def _display_colour(number: int) -> Colour:
-    """Hues that stay far apart, however many there are."""
-    red, green, blue = colorsys.hsv_to_rgb((0.6 + number * _GOLDEN_RATIO) % 1, 0.75, 1 - 0.2 * (number % 3))
-    return round(255 * red), round(255 * green), round(255 * blue)

@@ -1,6 +1,7 @@
 """A user's own `images/` and `masks/` folders as scenes."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,9 +13,11 @@ from episodes.annotations.base import sample_id
 from episodes.class_names import Names, read_names
 from episodes.dataset import Skipped, Split
 from episodes.encoding import Survey
+from episodes.errors import InputError
 from episodes.labels import read_keys, relabel
 from episodes.mask_pixels import read_mask_pixels
 from episodes.readers.custom import VAL_SHARE, folder_of, split_folders
+from episodes.readers.locate import nearby_folders
 from episodes.readers.pairs import Pair
 from episodes.readers.threads import in_threads
 from episodes.scenes.class_table import ClassTable
@@ -27,8 +30,20 @@ from episodes.snapping import distinct, keys_of
 LAYOUTS = (folders.LAYOUT.removeprefix("folders:").strip(), "or train/, val/ and test/, each holding that")
 
 
-def is_plain(path: Path) -> bool:
+def _is_plain(path: Path) -> bool:
     return bool(split_folders(path, folders.matches)) or folders.matches(path)
+
+
+def plain_folders(datapath: Path) -> list[Path]:
+    """`datapath` if it is a plain folder, or else those below it."""
+    if _is_plain(datapath):
+        return [datapath]
+    found: list[Path] = []
+    for listing in nearby_folders(datapath):
+        if not any(map(listing.path.is_relative_to, found)):
+            with suppress(InputError):  # Someone else's private folder must not end the search.
+                found += [listing.path] if _is_plain(listing.path) else []
+    return found
 
 
 def open_plain(path: Path, split: Split, ignore_index: int | None, classes: ClassTable | None) -> SceneSet:

@@ -10,7 +10,7 @@ from episodes.dataset import Skipped
 from episodes.errors import InputError
 from episodes.images import image_shape, read_image
 from episodes.masks import check_same_shape
-from episodes.readers.pairs import Pair
+from episodes.readers.pairs import Pair, read_pair, read_unturned
 from episodes.readers.threads import in_threads
 from episodes.scenes.class_table import ClassTable
 
@@ -23,9 +23,13 @@ class Scene:
     image: Path
     mask: Path
     read_labels: Callable[[Path], np.ndarray] = field(compare=False, repr=False)
+    as_stored: bool = False
+    """Whether a JPEG that fits its mask as stored is left so, whatever its EXIF tag says, as in benchmarks."""
 
     def read(self) -> tuple[np.ndarray, np.ndarray]:
         """The H×W×3 uint8 image, and H×W uint8 labels: 0..C-1, or `IGNORE`."""
+        if self.as_stored:
+            return read_pair(Pair(self.image, self.mask), self.read_labels(self.mask), None)
         image, labels = read_image(self.image), self.read_labels(self.mask)
         check_same_shape(image.shape, labels.shape, self.image, self.mask)
         return image, labels
@@ -43,10 +47,12 @@ class SceneSet:
     notes: tuple[str, ...] = ()
 
 
-def drop_other_sizes(pairs: Mapping[str, Pair]) -> tuple[dict[str, Pair], list[Skipped]]:
+def drop_other_sizes(pairs: Mapping[str, Pair], as_stored: bool = False) -> tuple[dict[str, Pair], list[Skipped]]:
     """The pairs whose image and mask have one size, sorted by id, and the rest. Only headers are read."""
     ids = sorted(pairs)
-    fits = list(in_threads(_has_one_size, [pairs[name] for name in ids], "Checking sizes"))
+    fits = list(
+        in_threads(lambda pair: _has_one_size(pair, as_stored), [pairs[name] for name in ids], "Checking sizes")
+    )
     if ids and not any(fits):
         first = pairs[ids[0]]
         try:
@@ -62,5 +68,6 @@ def size_notes(skipped: Iterable[Skipped]) -> tuple[str, ...]:
     return (f"images left out because their label has another size: {count:,}",) if count else ()
 
 
-def _has_one_size(pair: Pair) -> bool:
-    return image_shape(pair.image) == image_shape(pair.mask)
+def _has_one_size(pair: Pair, as_stored: bool) -> bool:
+    shape = image_shape(pair.mask)
+    return image_shape(pair.image) == shape or (as_stored and read_unturned(pair.image, shape, None) is not None)

@@ -1,0 +1,1 @@
+"""The street-scene benchmarks, in the 19 classes of Cityscapes."""
