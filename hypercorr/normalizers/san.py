@@ -3,6 +3,7 @@
 Whole-image statistics depend on which classes an image shows. SAN finds each class's region and normalizes it alone.
 """
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -11,7 +12,8 @@ from torch import Tensor, nn
 
 from hypercorr.normalizers.base import Normalizer, Place
 from hypercorr.normalizers.kmeans import above_lowest_cluster
-from hypercorr.normalizers.regions import SMALLEST_REGION, Moments, label_regions, one_hot, product, scale_regions
+from hypercorr.normalizers.product import product
+from hypercorr.normalizers.regions import SMALLEST_REGION, Moments, label_regions, one_hot, pool, scale_regions
 from hypercorr.normalizers.semantic import SEG_WEIGHT, Classifying, add_align_loss, add_pixel_loss
 from hypercorr.normalizers.statistics import as_map, as_rows, computing_in, instance_norm
 
@@ -19,6 +21,8 @@ GATE_KERNEL = 7
 HEAT_CLUSTERS = 5
 HEAT_SAMPLES = 1024
 COSINE_SCALE = 20
+# On every position of every tap, the episodic losses would cost as much as SAN itself.
+LOSS_POSITIONS = 256
 
 
 class SAN(Classifying):
@@ -82,29 +86,42 @@ class EpisodicSAN(Normalizer):
 
     def normalize_support(self, x: Tensor, regions: Tensor) -> tuple[Tensor, list[Tensor]]:
         z = instance_norm(x)
-        rows = as_rows(z).float()
-        return z, [*Moments.of(rows, regions), product(regions, rows.relu())]
+        rows = as_rows(z)
+        return z, [*Moments.of(rows, regions), pool(regions, rows.relu())]
 
     def normalize_query(self, x: Tensor, context: Sequence[Tensor]) -> Tensor:
         *sums, prototypes = context
-        support, classes = Moments(*sums), prototypes.shape[1]
-        rows = as_rows(instance_norm(x)).float()
-        active = rows.relu()
-        products = product(F.normalize(prototypes, dim=2), active.mT)
-        y = self.move_regions(rows, one_hot(products.max(dim=1).indices, classes), support)
+        support, prototypes = Moments(*sums), F.normalize(prototypes, dim=2)
+        classes = prototypes.shape[1]
+        rows = as_rows(instance_norm(x))
+        with torch.no_grad():
+            regions = one_hot(
+                product(prototypes, rows.to(torch.float32, copy=True).relu_().mT).max(dim=1).indices, classes
+            )
+        y = scale_regions(rows, regions, *self.moves(rows, regions, support))
         if self.labels is not None:
             truth = label_regions(self.labels, classes, x.shape[2:])
-            labelled = truth.sum(dim=1)
-            logits = COSINE_SCALE * products / active.norm(dim=2).clamp(min=1e-6)[:, None]
-            add_pixel_loss(self, "seg", -(truth * logits.log_softmax(dim=1)).sum(dim=1), labelled, SEG_WEIGHT)
+            kept = loss_positions(*x.shape[2:])
+            sample, known = rows[:, kept], truth[..., kept]
+            labelled, active = known.sum(dim=1), sample.relu().float()
+            logits = COSINE_SCALE * product(prototypes, active.mT) / active.norm(dim=2).clamp(min=1e-6)[:, None]
+            add_pixel_loss(self, "seg", -(known * logits.log_softmax(dim=1)).sum(dim=1), labelled, SEG_WEIGHT)
             with torch.no_grad():
-                target = self.move_regions(rows, truth, support)
-            add_align_loss(self, y, target, labelled)
+                target = scale_regions(sample, known, *self.moves(rows, truth, support))
+            add_align_loss(self, y[:, kept], target, labelled)
         return as_map(y, x)
 
-    def move_regions(self, rows: Tensor, regions: Tensor, support: Moments) -> Tensor:
-        """Take each region [N, R, h·w] of rows [N, h·w, C] part of the way to the support's mean and deviation."""
+    def moves(self, rows: Tensor, regions: Tensor, support: Moments) -> tuple[Tensor, Tensor]:
+        """rows [N, h·w, C], regions [N, R, h·w] → the scale and shift that take each part of the way to the support."""
         query = Moments.of(rows, regions)
         scale, shift = query.onto(support.mean, support.deviation)
         share = self.blend.float().sigmoid() * (torch.minimum(query.pixels, support.pixels) >= SMALLEST_REGION)
-        return scale_regions(rows, regions, 1 + share * (scale - 1), share * shift)
+        return 1 + share * (scale - 1), share * shift
+
+
+def loss_positions(height: int, width: int) -> slice:
+    """Evenly spaced positions of a flattened map. A step that shares no factor with the width meets all columns."""
+    step = -(-height * width // LOSS_POSITIONS)
+    while math.gcd(step, width) > 1:
+        step += 1
+    return slice(None, None, step)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from hypercorr.normalizers.base import Normalizer
-from hypercorr.normalizers.regions import product
+from hypercorr.normalizers.product import product
 from hypercorr.normalizers.semantic import Classifying
 from hypercorr.normalizers.statistics import as_rows, covariance, instance_norm
 from hypercorr.normalizers.whitening import EPISODIC_GROUP, WHITEN_WEIGHT
@@ -33,7 +33,10 @@ class EpisodicSAW(Normalizer):
         return z, [regions.sum(dim=2, keepdim=True), product(regions, as_rows(z.detach()))]
 
     def normalize_query(self, x: Tensor, context: Sequence[Tensor]) -> Tensor:
-        return whiten_by_contrast(self, x, *context)
+        z = instance_norm(x)
+        if self.recording:
+            add_contrast_loss(self, z, *context)
+        return z
 
 
 def whiten_by_classifier(place: Classifying, x: Tensor) -> Tensor:
@@ -47,23 +50,20 @@ def whiten_by_classifier(place: Classifying, x: Tensor) -> Tensor:
     return z
 
 
-def whiten_by_contrast(place: Normalizer, x: Tensor, pixels: Tensor, total: Tensor) -> Tensor:
-    """x [N, C, h, w] → its IN. The loss groups the channels most for a class with those most for the background.
+def add_contrast_loss(place: Normalizer, z: Tensor, pixels: Tensor, total: Tensor) -> None:
+    """Whiten z [N, C, h, w] in groups that join the channels most for a class with those most for the background.
 
     pixels [N or 1, 1 + classes, 1] and total [N or 1, 1 + classes, C] are sums over the supports' regions.
     """
-    z = instance_norm(x)
-    if place.recording:
-        means = total.detach() / pixels.clamp(min=1)
-        contrast = (means[:, 1:] - means[:, :1]) * (pixels[:, 1:] * pixels[:, :1] > 0)
-        half = max(1, min(EPISODIC_GROUP, x.shape[1]) // 2)
-        taken = max(1, x.shape[1] // (2 * half)) * half
-        strength, channels = (
-            torch.cat([end[..., :taken].reshape(len(total), -1, half) for end in (ranked, ranked.flip(2))], dim=2)
-            for ranked in contrast.sort(dim=2, stable=True)
-        )
-        add_group_loss(place, z, channels, strength.abs())
-    return z
+    means = total.detach() / pixels.clamp(min=1)
+    contrast = (means[:, 1:] - means[:, :1]) * (pixels[:, 1:] * pixels[:, :1] > 0)
+    half = max(1, min(EPISODIC_GROUP, z.shape[1]) // 2)
+    taken = max(1, z.shape[1] // (2 * half)) * half
+    strength, channels = (
+        torch.cat([end[..., :taken].reshape(len(total), -1, half) for end in (ranked, ranked.flip(2))], dim=2)
+        for ranked in contrast.sort(dim=2, stable=True)
+    )
+    add_group_loss(place, z, channels, strength.abs())
 
 
 def add_group_loss(place: Normalizer, z: Tensor, channels: Tensor, strength: Tensor) -> None:

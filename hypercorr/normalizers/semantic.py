@@ -40,5 +40,5 @@ def add_pixel_loss(place: Normalizer, name: str, errors: Tensor, labelled: Tenso
 
 def add_align_loss(place: Normalizer, y: Tensor, target: Tensor, labelled: Tensor) -> None:
     """Pull rows y [B, N, C] towards `target`, as the ReLU will leave both, where labelled [B, N] is 1."""
-    errors = F.smooth_l1_loss(torch.relu(y), torch.relu(target), reduction="none").mean(dim=2)
+    errors = F.smooth_l1_loss(y.relu().float(), target.relu().float(), reduction="none").mean(dim=2)
     add_pixel_loss(place, "align", errors, labelled, ALIGN_WEIGHT)

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from hypercorr.normalizers import NORMALIZERS, Place, instance_norm, record_losses
-from hypercorr.normalizers.regions import label_regions, one_hot
+from hypercorr.normalizers.regions import Moments, label_regions, one_hot
 from hypercorr.normalizers.san import SAN, EpisodicSAN
 from hypercorr.normalizers.saw import EpisodicSAW
 from hypercorr.normalizers.statistics import as_rows
@@ -32,6 +32,15 @@ def test_regions_are_standardized_and_the_rest_takes_whole_image_statistics():
     y = SAN(PLACE).normalize_regions(rows, one_hot(labels, 2), gain)[0]
     assert_close(y[:30], standardized((rows[0] * gain[0, 0, :, None])[:30]))
     assert_close(y[30:], standardized(rows[0])[30:])
+
+
+def test_moments_have_the_gradients_of_plain_sums():
+    rows, gain = torch.randn(2, 30, 8, requires_grad=True), torch.rand(2, 3, 30, requires_grad=True)
+    regions, pulls = one_hot(torch.randint(4, (2, 30)), 3), tuple(torch.randn(2, 2, 3, 8))
+    refined = (regions * gain)[..., None] * rows[:, None]
+    actual, expected = Moments.of(rows, regions, gain)[1:], (refined.sum(dim=2), refined.square().sum(dim=2))
+    assert_close(actual, expected)
+    assert_close(*(torch.autograd.grad(each, (rows, gain), pulls) for each in (actual, expected)))
 
 
 def test_each_gate_with_a_region_learns():
@@ -92,8 +101,22 @@ def test_episodic_san_against_its_definition():
         return ((z + y) / 2).relu()
 
     assert_close(output, moved(logits.argmax(dim=1)))
-    assert_close(losses.weighted()["seg"], 0.1 * F.cross_entropy(logits, truth, ignore_index=255))
-    assert_close(losses.weighted()["align"], 0.1 * F.smooth_l1_loss(output[truth < 3], moved(truth)[truth < 3]))
+    kept = (truth < 3) & (torch.arange(24 * 24) % 5 == 0)  # the least step that leaves 256 and is coprime to 24
+    assert_close(losses.weighted()["seg"], 0.1 * F.cross_entropy(logits[kept], truth[kept]))
+    assert_close(losses.weighted()["align"], 0.1 * F.smooth_l1_loss(output[kept], moved(truth)[kept]))
+
+
+def test_episodic_san_in_bfloat16_follows_float32():
+    support, query, labels = episode(32)
+    pull = torch.randn_like(query)
+
+    def run(dtype):
+        san, x = EpisodicSAN(Place(32)), query.to(dtype, copy=True).requires_grad_()
+        output = san(x, san.support(support.to(dtype), label_regions(labels, 3, (24, 24)))[1])
+        return output.float(), torch.autograd.grad((output.square() * pull).sum(), x)[0].float()
+
+    for rough, exact in zip(run(torch.bfloat16), run(torch.float32), strict=True):
+        assert (rough - exact).abs().mean() < 0.03 * exact.abs().mean()
 
 
 def test_episodic_san_leaves_a_class_too_small_in_the_support():
