@@ -9,7 +9,7 @@ from torch import Tensor
 from episodes.errors import InputError
 from fewshot.tensor_files import read_tensors, under, write_tensors
 
-FORMAT, VERSION = "fewshot checkpoint", 1
+FORMAT, VERSION = "fewshot checkpoint", 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,15 +23,31 @@ class Architecture:
     taps: list[int] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
     """Further arguments of the method."""
+    tfi: str | None = None
+    """The adaptation to use unless another is asked for; None leaves it to the method."""
+    tfi_lr: float | None = None
+
+    @property
+    def closed_set(self) -> bool:
+        return "classes" in self.options
+
+    @property
+    def prefix(self) -> str:
+        """What the names of the trained tensors begin with."""
+        return "network" if self.closed_set else "head"
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     architecture: Architecture
     tensors: dict[str, Tensor]
-    """`head.*`; `backbone.*` if the name does not give those; and what training or a segmenter adds."""
+    """`head.*` or `network.*`; `backbone.*` if the name does not give those; and what training or a segmenter adds."""
     sections: dict[str, Any] = field(default_factory=dict)
-    """The rest of the header: `training` and `segmenter`."""
+    """The rest of the header: `training`, `lineage`, `merge` and `segmenter`."""
+
+    @property
+    def weights(self) -> dict[str, Tensor]:
+        return under(self.architecture.prefix, self.tensors)
 
     @property
     def training_settings(self) -> dict[str, Any]:
@@ -53,8 +69,10 @@ class Checkpoint:
                 "a backbone's weights go in --backbone-weights."
             )
         try:
-            if header.pop("version") > VERSION:
+            if (version := header.pop("version")) > VERSION:
                 raise InputError(f"{path} was written by a newer fewshot. Upgrade fewshot to open it.")
+            if version == 1 and "segmenter" in header:
+                header["architecture"]["tfi"] = "none"  # It goes on predicting what it did when it was saved.
             return cls(Architecture(**header.pop("architecture")), tensors, header)
         except (KeyError, TypeError) as error:
             raise InputError(f"{path} has a damaged header. Copy it again.") from error
@@ -74,4 +92,5 @@ def from_released(state: dict[str, Tensor]) -> Checkpoint:
         if anchors:
             options["tap_anchors"] = [0, 0, 0, 0, 1, 1, 1]  # It splits VGG's taps where ResNet-50's levels end.
     method = "patnet" if anchors else "hsnet"
-    return Checkpoint(Architecture(method=method, backbone=f"{backbone}.tv_in1k", size=400, options=options), tensors)
+    architecture = Architecture(method=method, backbone=f"{backbone}.tv_in1k", size=400, options=options, tfi="none")
+    return Checkpoint(architecture, tensors)

@@ -18,6 +18,13 @@ COMMANDS: dict[str, tuple[type[settings.Settings], str]] = {
     "segment": (settings.SegmentSettings, "fewshot.segment:segment"),
     "train": (settings.TrainSettings, "fewshot.training.command:train"),
     "evaluate": (settings.EvaluateSettings, "fewshot.evaluation.command:evaluate"),
+    "revt": (settings.RevtSettings, "fewshot.training.revt:revt"),
+    "merge": (settings.MergeSettings, "fewshot.merging.command:merge"),
+    "covariance": (settings.CovarianceSettings, "fewshot.covariance:plot_covariance"),
+    "closed-set train": (settings.SceneTrainSettings, "fewshot.closed_set.training:train_command"),
+    "closed-set evaluate": (settings.SceneEvaluateSettings, "fewshot.closed_set.evaluation:evaluate_command"),
+    "closed-set predict": (settings.ScenePredictSettings, "fewshot.closed_set.segmenter:predict_command"),
+    "closed-set revt": (settings.SceneRevtSettings, "fewshot.closed_set.training:revt_command"),
     "demo": (settings.DemoSettings, "fewshot.demo:demo"),
     "data check": (settings.CheckSettings, "fewshot.data:check_data"),
     "data pack": (settings.PackSettings, "fewshot.data:pack_data"),
@@ -51,7 +58,7 @@ def overview(words: list[str]) -> NoReturn:
         prog="fewshot",
         usage="fewshot COMMAND [--help]",
         description="Cross-domain few-shot segmentation.\n\ncommands:\n"
-        + "\n".join(f"  {name:12}{summary(name)}" for name in COMMANDS),
+        + "\n".join(f"  {name:21}{summary(name)}" for name in COMMANDS),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.parse_known_args(words or ["--help"])

@@ -11,7 +11,7 @@ import yaml
 from episodes.errors import InputError
 from episodes.text import read_json, read_text
 from fewshot.run_folder import SETTINGS_FILE
-from fewshot.settings import Settings, TrainSettings, flag
+from fewshot.settings import LoopSettings, Settings, flag
 
 
 def with_config(arguments: list[str], kind: type[Settings]) -> list[str]:
@@ -23,11 +23,12 @@ def with_config(arguments: list[str], kind: type[Settings]) -> list[str]:
         typed = as_flags(read_config(known.config), kind, known.config) + typed
     parser.add_argument("--logpath", type=Path)
     logpath = parser.parse_known_args(typed)[0].logpath
-    if kind is TrainSettings and "--resume" in typed and logpath and (logpath / SETTINGS_FILE).is_file():
+    if issubclass(kind, LoopSettings) and "--resume" in typed and logpath and (logpath / SETTINGS_FILE).is_file():
         saved = read_config(logpath / SETTINGS_FILE)
         named = {word.partition("=")[0] for word in typed}
-        if ":" in str(saved.get("backbone")) and "--backbone" not in named:
-            raise InputError(f"Code is imported only when you name it. To resume, add --backbone {saved['backbone']}.")
+        for code in ("backbone", "normalizer"):
+            if ":" in str(saved.get(code)) and flag(code) not in named:
+                raise InputError(f"Code is imported only when you name it. To resume, add {flag(code)} {saved[code]}.")
         if "--niter" in named:
             saved.pop("steps", None)
         typed = as_flags(saved, kind, logpath / SETTINGS_FILE) + typed

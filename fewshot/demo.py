@@ -33,6 +33,7 @@ def demo(settings: DemoSettings) -> None:
         nshot=(1, 5),
         episodes=EPISODES,
         size=SIZE,
+        tfi="none",  # It would segment these images even with an untrained head.
         cache_gb=0,
         device=settings.device,
     )

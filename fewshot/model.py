@@ -1,8 +1,6 @@
 """From settings, or a checkpoint, to a method that is ready to run."""
 
 import inspect
-import pkgutil
-import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +10,16 @@ from torch import Tensor, nn
 
 from episodes.errors import InputError
 from fewshot.checkpoint import Architecture, Checkpoint
-from fewshot.settings import ModelSettings, flag
+from fewshot.own_code import choose_normalizer, import_backbone
+from fewshot.settings import ModelSettings, NetworkSettings, flag
 from fewshot.tensor_files import prefixed, read_tensors, under
+from hypercorr.adaptation import ADAPTATIONS, PaperSchedule
 from hypercorr.backbone import Backbone
 from hypercorr.backbone.zoo import full_name
 from hypercorr.compute import Compute
 from hypercorr.methods import METHODS, Method
+from hypercorr.methods.squeeze import Squeeze
+from hypercorr.normalizers import Factory
 
 TRAINING_FREE = "ridge"
 
@@ -35,12 +37,41 @@ class Model:
         backbone = prefixed("backbone", self.method.backbone.own_state or {})
         return Checkpoint(self.architecture, backbone | prefixed("head", self.method.state_dict()) | tensors, sections)
 
+    def adapting(self, tfi: str | None = None, rate: float | None = None) -> "Model":
+        """Have the method adapt at test time: as asked, else as the checkpoint says, else as it does by default."""
+        method, saved = self.method, self.architecture
+        tfi = tfi or saved.tfi or ("support" if saved.options.get("learned_probe") else method.default_tfi)
+        if tfi not in ADAPTATIONS:
+            raise InputError(f"Unknown adaptation --tfi {tfi}. Choose from: {', '.join(ADAPTATIONS)}.")
+        if tfi != "none" and not isinstance(method, Squeeze):
+            raise InputError(f"{saved.method} is fitted to the supports already, and takes no --tfi {tfi}.")
+        if ADAPTATIONS[tfi].needs_anchors and not hasattr(method, "anchors"):
+            raise InputError(f"--tfi {tfi} tunes PATNet's anchors, and {saved.method} has none. Use --tfi support.")
+        if rate and tfi != "paper":
+            raise InputError(f"--tfi-lr is the rate of --tfi paper, not of --tfi {tfi}. Leave it out.")
+        rate = (rate or saved.tfi_lr) if tfi == "paper" else None
+        if isinstance(method, Squeeze):
+            method.adaptation = PaperSchedule(rate) if rate else ADAPTATIONS[tfi]()
+        return Model(method, replace(saved, tfi=tfi, tfi_lr=rate))
 
-def build_model(settings: ModelSettings, module: nn.Module | None = None, *, seed: int | None = None) -> Model:
-    """`module` stands in for `settings.backbone`. Only with a `seed` may a head start untrained."""
+
+def build_model(
+    settings: ModelSettings,
+    module: nn.Module | None = None,
+    normalizer: Factory | None = None,
+    *,
+    seed: int | None = None,
+    meta: bool = False,
+) -> Model:
+    """The model, not yet `adapting`. `module` and `normalizer` stand in for those that the settings name.
+
+    Only with a `seed` may a head start untrained. `meta` gives it a probe to learn, if it has none.
+    """
     compute = Compute.choose(settings.device, settings.precision)
     checkpoint = Checkpoint.read(settings.load) if settings.load else None
     own_module = module is not None or ":" in (settings.backbone or "")
+    if checkpoint and checkpoint.architecture.closed_set:
+        raise InputError(f"{settings.load} is a closed-set network. Use it with `fewshot closed-set`.")
     if checkpoint:
         refuse_conflicts(settings, checkpoint.architecture, own_module)
     name = checkpoint.architecture.method if checkpoint else settings.method or TRAINING_FREE
@@ -57,17 +88,20 @@ def build_model(settings: ModelSettings, module: nn.Module | None = None, *, see
     )
     saved = checkpoint.architecture
     options = saved.options | {key: value for key in ("levels", "combine") if (value := getattr(settings, key))}
+    label, factory = choose_normalizer(normalizer or settings.normalizer, options.get("normalizer"), settings.load)
+    options |= {key: value for key, value in {"normalizer": label, "learned_probe": meta}.items() if value}
     for key in options.keys() - inspect.signature(kind).parameters.keys():
-        raise InputError(f"{name} has no setting {flag(key)}. Leave it out.")
+        raise InputError(f"{name} has no setting {flag('meta' if key == 'learned_probe' else key)}. Leave it out.")
 
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed or 0)
         if own_module and module is None:
             module = import_backbone(str(settings.backbone))
         backbone = build_backbone(settings, checkpoint, module, compute)
-        method = kind(backbone, **options)
+        method = kind(backbone, **options | ({"normalizer": factory} if factory else {}))
     if settings.load:
-        load_head(method, under("head", checkpoint.tensors), settings.load)
+        new = {} if saved.options.get("learned_probe") else prefixed("probe", under("probe", method.state_dict()))
+        load_weights(method, new | checkpoint.weights, settings.load)
     architecture = replace(
         saved,
         backbone=(settings.backbone or backbone.name) if own_module else backbone.name,
@@ -98,7 +132,7 @@ def build_backbone(settings: ModelSettings, checkpoint: Checkpoint, module: nn.M
     return backbone
 
 
-def refuse_conflicts(settings: ModelSettings, saved: Architecture, own_module: bool) -> None:
+def refuse_conflicts(settings: NetworkSettings, saved: Architecture, own_module: bool) -> None:
     if saved.own_module and not own_module:
         raise InputError(
             f"{settings.load} was made with a backbone of your own ({saved.backbone}), and a checkpoint never imports "
@@ -107,10 +141,11 @@ def refuse_conflicts(settings: ModelSettings, saved: Architecture, own_module: b
     other_backbone = not saved.own_module and (
         own_module or (settings.backbone and full_name(settings.backbone) != saved.backbone)
     )
+    levels = getattr(settings, "levels", ())
     conflicts = {
         "method": settings.method not in (None, saved.method),
         "backbone": other_backbone,
-        "levels": settings.levels and list(settings.levels) != saved.options.get("levels"),
+        "levels": levels and list(levels) != saved.options.get("levels"),
     }
     for name, conflict in conflicts.items():
         if conflict:
@@ -120,25 +155,11 @@ def refuse_conflicts(settings: ModelSettings, saved: Architecture, own_module: b
             )
 
 
-def load_head(method: Method, state: dict[str, Tensor], path: Path) -> None:
+def load_weights(network: nn.Module, state: dict[str, Tensor], path: Path) -> None:
     try:
-        method.load_state_dict(state)
+        network.load_state_dict(state)
     except RuntimeError as error:
         detail = str(error).splitlines()[1].strip()[:200]
         raise InputError(f"{path} is a checkpoint for another model, or is incomplete. {detail}") from error
     if not all(value.isfinite().all() for value in state.values()):
         raise InputError(f"{path} holds weights that are not finite. Use an earlier checkpoint.")
-
-
-def import_backbone(name: str) -> nn.Module:
-    """Call `package.module:function`, looking in the current folder too, as `python -m` would."""
-    if "" not in sys.path:
-        sys.path.append("")
-    try:
-        factory = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"Cannot import the backbone {name}: {error}. Write it as package.module:function.") from error
-    module = factory if isinstance(factory, nn.Module) or not callable(factory) else factory()
-    if not isinstance(module, nn.Module):
-        raise InputError(f"{name} must return a torch.nn.Module, but gave {type(module).__name__}.")
-    return module

@@ -1,5 +1,6 @@
 """What a segmenter says about one image."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -66,15 +67,25 @@ class Prediction:
 
     @cached_property
     def _labels(self) -> np.ndarray:
-        """H×W positions in `probability`, found a class at a time to keep memory low."""
-        best = self._enlarged(self._logits[:1])[0].numpy()
-        labels = np.zeros(best.shape, np.uint8)
-        for label in range(1, len(self._logits)):
-            logit = self._enlarged(self._logits[label : label + 1])[0].numpy()
-            np.putmask(labels, logit > best, label)
-            np.maximum(best, logit, out=best)
-        return labels
+        """H×W positions among the logits."""
+        return winners(self._logits, self._image.shape[:2]).numpy()
 
-    @torch.no_grad()
     def _enlarged(self, logits: Tensor) -> Tensor:
-        return F.interpolate(logits[None], self._image.shape[:2], mode="bilinear")[0]
+        return enlarged(logits, self._image.shape[:2])
+
+
+@torch.no_grad()
+def enlarged(logits: Tensor, size: Sequence[int]) -> Tensor:
+    return F.interpolate(logits[None], tuple(size), mode="bilinear")[0]
+
+
+def winners(logits: Tensor, size: Sequence[int]) -> Tensor:
+    """logits [C, h, w] → the highest one's position at each pixel of `size`, found a class at a time to save memory."""
+    logits = logits.contiguous()
+    best = enlarged(logits[:1], size)[0]
+    labels = torch.zeros_like(best, dtype=torch.uint8)
+    for label in range(1, len(logits)):
+        logit = enlarged(logits[label : label + 1], size)[0]
+        torch.maximum(labels, (logit > best).view(torch.uint8) * label, out=labels)
+        torch.maximum(best, logit, out=best)
+    return labels

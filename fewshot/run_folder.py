@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -32,3 +33,13 @@ def recorded(settings: Settings) -> dict[str, Any]:
 def write_json(path: Path, content: object) -> None:
     with atomic_write(path) as partial:
         partial.write_text(json.dumps(content, indent=2) + "\n")
+
+
+def refuse_existing(out: Path, overwrite: bool, inputs: Iterable[Path]) -> None:
+    """For a command that writes one file."""
+    if out.is_dir():
+        raise InputError(f"{out} is a folder. Give --out the name of a file.")
+    if any(out.resolve() == path.resolve() for path in inputs):
+        raise InputError(f"{out} is one of the inputs. Choose another --out.")
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} exists. Choose another --out, or add --overwrite.")

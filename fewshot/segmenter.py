@@ -21,8 +21,9 @@ from fewshot.checkpoint import Checkpoint
 from fewshot.model import build_model
 from fewshot.prediction import Prediction
 from fewshot.scale import ScaleJudge
-from fewshot.settings import ModelSettings
+from fewshot.settings import PredictorSettings
 from fewshot.supports import Legend, Names, Supports, from_annotated, from_pairs, is_one_image, read_supports
+from hypercorr.normalizers import Factory
 
 PathLike = str | os.PathLike
 
@@ -46,9 +47,11 @@ class Segmenter:
         backbone: a timm name, "package.module:function", or a module that returns a list of feature maps.
         tile: cut supports and queries into tiles of this many pixels; 0 never tiles. By default, a query is tiled
             if it is far larger than the supports and its parts look more like them than the whole does.
-        tfi: test-time adaptation; False turns it off.
+        normalizer: needed only for a checkpoint with a normalizer of your own: that class.
+        tfi: test-time adaptation: "paper", "search" or "support"; False turns it off. By default our own PATNet
+            checkpoints use "support", and others none.
         **settings: the other model flags of the command line: backbone_weights, pretrained, taps, levels, size,
-            combine, precision and device.
+            combine, tfi_lr, precision and device.
     """
 
     def __init__(
@@ -58,17 +61,16 @@ class Segmenter:
         *,
         backbone: str | nn.Module | None = None,
         tile: int | None = None,
-        tfi: Literal[False, "none"] | None = None,
+        normalizer: str | Factory | None = None,
+        tfi: str | Literal[False] | None = None,
         **settings: Any,
     ) -> None:
-        if tfi not in (None, False, "none"):
-            raise InputError(f"Unknown adaptation tfi={tfi!r}. The only choice is False.")
         if tile is True or (tile and tile < tiling.SMALLEST_TILE):
             raise InputError(f"A tile must have at least {tiling.SMALLEST_TILE} pixels a side, or 0 for no tiling.")
-        files = {"load": weights, "backbone_weights": settings.pop("backbone_weights", None)}
-        settings |= {key: Path(path).expanduser() for key, path in files.items() if path is not None}
         name, module = (None, backbone) if isinstance(backbone, nn.Module) else (backbone, None)
-        self.model = build_model(ModelSettings(method=method, backbone=name, **settings), module)
+        label, factory = (None, normalizer) if callable(normalizer) else (normalizer, None)
+        chosen = PredictorSettings.of(method=method, load=weights, backbone=name, normalizer=label, **settings)
+        self.model = build_model(chosen, module, factory).adapting("none" if tfi is False else tfi, chosen.tfi_lr)
         self.tile = tile
         self._fitted: Fitted | None = None
 

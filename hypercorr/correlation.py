@@ -27,6 +27,9 @@ class Correlation:
     support: Tensor
     """[B, Hs, Ws, taps, D], unit length along D, or zero outside the mask."""
 
+    def __len__(self) -> int:
+        return len(self.query)
+
     def __getitem__(self, batch: slice) -> "Correlation":
         return Correlation(self.query[batch], self.support[batch])
 

@@ -43,8 +43,13 @@ class Head(nn.Module):
 
     def forward(self, fine: Correlation, middle: Correlation, coarse: Correlation) -> Tensor:
         """→ logits [B, 2, 2·Hq, 2·Wq] on the fine level's query grid; channel 1 is foreground."""
-        volume = self.encoder_layer4to3(merge(self.encoder_layer4(coarse), self.encoder_layer3(middle)))
-        volume = self.encoder_layer3to2(merge(volume, self.encoder_layer2(fine)))
+        return self.refine(fine, self.outline(middle, coarse))
+
+    def outline(self, middle: Correlation, coarse: Correlation) -> Tensor:
+        return self.encoder_layer4to3(merge(self.encoder_layer4(coarse), self.encoder_layer3(middle)))
+
+    def refine(self, fine: Correlation, outline: Tensor) -> Tensor:
+        volume = self.encoder_layer3to2(merge(outline, self.encoder_layer2(fine)))
         decoded = self.decoder1(volume.mean(dim=(3, 4)).permute(0, 3, 1, 2))
         return self.decoder2(resize(decoded, (2 * decoded.shape[2], 2 * decoded.shape[3])))
 

@@ -12,6 +12,9 @@ from hypercorr.errors import ModelError
 LEVELS = 3
 FINEST_STRIDE = 8
 
+Pyramid = list[list[Tensor]]
+"""The fine, middle and coarse level, each a list of taps."""
+
 
 def default_levels(shapes: Sequence[torch.Size]) -> list[int]:
     """How many taps the fine, middle and coarse level take: by size where there are three sizes, else evenly."""
@@ -29,7 +32,7 @@ def group_taps(levels: Sequence[int], taps: int) -> list[list[int]]:
     return [[min(tap, taps - 1) for tap in range(start, stop)] for start, stop in bounds]
 
 
-def build_pyramid(maps: Sequence[Tensor], groups: Sequence[Sequence[int]], size: Sequence[int]) -> list[list[Tensor]]:
+def build_pyramid(maps: Sequence[Tensor], groups: Sequence[Sequence[int]], size: Sequence[int]) -> Pyramid:
     """Group maps [B, C, h, w] of an image of `size`, pooling those too large for their level. The papers' all fit."""
     limit = [-(-side // FINEST_STRIDE) for side in size]
     pyramid = []

@@ -1,21 +1,22 @@
 """`fewshot evaluate`."""
 
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from episodes.dataset import Dataset
 from episodes.episode_list import write_episode_list
 from episodes.loader import Loader
 from episodes.readers.custom import CUSTOM
-from fewshot.console import say
+from fewshot import processes
 from fewshot.evaluation import results
 from fewshot.evaluation.metrics import Scores
+from fewshot.evaluation.outputs import Outputs
 from fewshot.evaluation.plan import make_plan
-from fewshot.evaluation.report import Section, examples, write_report
+from fewshot.evaluation.report import Section, examples
 from fewshot.evaluation.scoring import score_episodes
 from fewshot.feature_cache import attach_cache
 from fewshot.model import build_model
-from fewshot.run_folder import choose_folder, recorded, write_json
+from fewshot.run_folder import choose_folder
 from fewshot.settings import BENCHMARK_SIZE, EvaluateSettings
 
 DECODED_IMAGE_BYTES = 2 * 10**9
@@ -23,21 +24,15 @@ DECODED_IMAGE_BYTES = 2 * 10**9
 
 def evaluate(settings: EvaluateSettings) -> list[Section]:
     """Score the model, write results.json, episodes.json and report.html, and print the table."""
+    processes.join()
     folder = choose_folder(settings.logpath, "evaluate", settings.overwrite)
     plan = make_plan(settings)
-    model = build_model(settings)
+    model = build_model(settings).adapting(settings.tfi, settings.tfi_lr)
     attach_cache(model.method.backbone, settings.cache_gb, plan.images)
     score_size = None if settings.original_size else settings.size or BENCHMARK_SIZE
     loader = Loader(model.architecture.size, score_size, DECODED_IMAGE_BYTES)
-    resolved = replace(settings, fold=plan.fold, logpath=folder)
-    header = {
-        "format": results.FORMAT,
-        "version": results.VERSION,
-        "model": asdict(model.architecture),
-        "settings": recorded(resolved) | {"precision": model.compute.precision, "device": str(model.compute.device)},
-    }
+    outputs = Outputs(folder, model.architecture, replace(settings, fold=plan.fold, logpath=folder), model.compute)
 
-    sections: list[Section] = []
     for (benchmark, shots), runs in plan.sets.items():
         started = time.perf_counter()
         title = f"{benchmark} {shots}-shot"
@@ -45,14 +40,10 @@ def evaluate(settings: EvaluateSettings) -> list[Section]:
         notes = caveats(plan.datasets[benchmark], model.architecture.size, score_size)
         result = results.summarise(benchmark, shots, scores, time.perf_counter() - started, notes)
         episodes = [episode for run in runs for episode in run]
-        sections.append(Section(result, examples(model.method, loader, episodes, Scores.join(scores))))
-        # Written after every row, so that a long evaluation that is stopped keeps what it finished.
-        write_episode_list(folder / "episodes.json", plan.sets, plan.fold)
-        write_json(folder / "results.json", header | {"results": [asdict(each.result) for each in sections]})
-        write_report(folder / "report.html", header, sections)
-    print(results.table([section.result for section in sections]))
-    say(f"Wrote results.json, episodes.json and report.html in {folder}")
-    return sections
+        outputs.add(Section(result, examples(model.method, loader, episodes, Scores.join(scores))))
+        if processes.writes():
+            write_episode_list(folder / "episodes.json", plan.sets, plan.fold)
+    return outputs.finish()
 
 
 def caveats(dataset: Dataset, input_size: int, score_size: int | None) -> list[str]:

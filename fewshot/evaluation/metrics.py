@@ -10,11 +10,19 @@ from torch import Tensor
 RESAMPLES = 1000
 
 
-def confusion(predicted: Tensor, truth: Tensor) -> Tensor:
-    """predicted [B, H, W] bool and truth [B, H, W] → counts [B, true side, predicted side]. Void counts nowhere."""
-    sides = torch.stack([truth == 0, truth == 1], dim=1).flatten(2)
-    called_foreground = (sides & predicted.flatten(1)[:, None]).sum(dim=2)
-    return torch.stack([sides.sum(dim=2) - called_foreground, called_foreground], dim=2)
+def confusion(predicted: Tensor, truth: Tensor, labels: int = 2) -> Tensor:
+    """predicted and truth [B, H, W] → counts [B, true label, predicted label]. Void counts nowhere."""
+    cells = (truth.clamp(max=labels).long() * labels + predicted).flatten(1)
+    counts = torch.zeros(len(cells), (labels + 1) * labels, dtype=torch.int64, device=cells.device)
+    return counts.scatter_add_(1, cells, counts.new_ones(1).expand_as(cells)).unflatten(1, (-1, labels))[:, :labels]
+
+
+def against_the_rest(counts: Tensor) -> Tensor:
+    """Confusion matrices [..., n, n] → each label's own, with itself as the foreground, [..., n, 2, 2]."""
+    hit = counts.diagonal(dim1=-2, dim2=-1)
+    missed, mistaken = counts.sum(dim=-1) - hit, counts.sum(dim=-2) - hit
+    rest = counts.sum(dim=(-2, -1))[..., None] - hit - missed - mistaken
+    return torch.stack([rest, mistaken, missed, hit], dim=-1).unflatten(-1, (2, 2))
 
 
 def iou(counts: np.ndarray) -> np.ndarray:
@@ -30,7 +38,7 @@ def mean_of_known(values: np.ndarray) -> float:
 
 @dataclass(frozen=True)
 class Scores:
-    """Each episode's class [E] and confusion counts [E, 2, 2]."""
+    """Each episode's class [E] and confusion counts [E, 2, 2]; or, for closed-set images, [E, C] and [E, C, 2, 2]."""
 
     classes: np.ndarray
     counts: np.ndarray
@@ -46,9 +54,8 @@ class Scores:
     def per_class(self) -> dict[str, float]:
         """Foreground IoU of the summed counts, for each class that has any foreground."""
         names, positions = np.unique(self.classes, return_inverse=True)
-        summed = np.zeros((len(names), 2, 2), np.int64)
-        np.add.at(summed, positions, self.counts)
-        pairs = zip(names.tolist(), iou(summed)[:, 1].tolist(), strict=True)
+        cells = [np.bincount(positions.ravel(), cell, len(names)) for cell in self.counts.reshape(-1, 4).T]
+        pairs = zip(names.tolist(), iou(np.stack(cells, 1).reshape(-1, 2, 2))[:, 1].tolist(), strict=True)
         return {name: score for name, score in pairs if not np.isnan(score)}
 
     @property
@@ -57,16 +64,17 @@ class Scores:
 
     @property
     def fb_iou(self) -> float:
-        return mean_of_known(iou(self.counts.sum(axis=0)))
+        return mean_of_known(iou(self.counts.reshape(-1, 2, 2).sum(axis=0)))
 
     @property
     def all_foreground(self) -> "Scores":
         """What calling every pixel foreground would count."""
-        return Scores(self.classes, self.counts.sum(axis=2, keepdims=True) * np.array([0, 1]))
+        return Scores(self.classes, self.counts.sum(axis=-1, keepdims=True) * np.array([0, 1]))
 
     def margin(self, against: "Scores | None" = None) -> float:
         """Half-width of the 95% bootstrap interval of mIoU, or of its gain `against` scores of the same episodes."""
-        numbered = np.unique(self.classes, return_inverse=True)[1]  # Sorting numbers is faster than sorting names.
+        # Sorting numbers is faster than sorting names.
+        numbered = np.unique(self.classes, return_inverse=True)[1].reshape(self.classes.shape)
         ours, theirs = Scores(numbered, self.counts), against and Scores(numbered, against.counts)
         random = np.random.default_rng(0)
         draws = (random.integers(len(numbered), size=len(numbered)) for _ in range(RESAMPLES))

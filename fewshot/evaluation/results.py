@@ -12,7 +12,7 @@ MOST_CLASSES_PRINTED = 20
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """Scores are in percent, and are means over the runs."""
+    """Scores are in percent, and are means over the runs. A closed-set row has 0 shots, and images for episodes."""
 
     benchmark: str
     nshot: int
@@ -64,10 +64,12 @@ def table(results: Sequence[Result]) -> str:
     rows = [["benchmark", "shots", "episodes", "mIoU", "FB-IoU", "all-foreground mIoU"]]
     for result in results:
         scores = [with_spread(result.miou, result.miou_std), with_spread(result.fb_iou, result.fb_iou_std)]
-        episodes = f"{len(result.runs)} x {result.episodes}"
+        episodes = f"{len(result.runs)} x {result.episodes}" if result.nshot else str(result.episodes)
         rows.append([result.benchmark, str(result.nshot), episodes, *scores, f"{result.all_foreground_miou:.2f}"])
         if 1 < len(result.per_class) <= MOST_CLASSES_PRINTED:
             rows += [[f"  {name}", "", "", f"{score:.2f}", "", ""] for name, score in result.per_class.items()]
+    if not results[0].nshot:
+        rows = [["target", "images", "mIoU"], *([row[0], *row[2:4]] for row in rows[1:])]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     notes = dict.fromkeys(f"{result.benchmark}: {note}" for result in results for note in result.notes)

@@ -4,48 +4,71 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from episodes.dataset import IGNORE
 from episodes.loader import Augmentation, Batch, Loader
 from episodes.prefetch import prefetch
 from episodes.sampler import Episode, Sampler
-from fewshot.checkpoint import Checkpoint
 from fewshot.evaluation.scoring import score_episodes
 from fewshot.model import Model
-from fewshot.run_folder import recorded
 from fewshot.settings import TrainSettings
+from fewshot.training.masks import source_images
+from fewshot.training.task import Part, split, step_indices
+from hypercorr.normalizers import fit_masks, record_losses
 
 DECODED_IMAGE_BYTES = 64 * 10**6
+MASK_PASSES, MASK_IMAGES = 2, 100
+# The probe's few weights are far larger than the head's.
+PROBE_RATE = 10
 
 
 class EpisodicTask:
-    def __init__(self, model: Model, sampler: Sampler, validation: list[Episode], settings: TrainSettings) -> None:
+    def __init__(
+        self,
+        model: Model,
+        sampler: Sampler,
+        augmentation: Augmentation | None,
+        validation: list[Episode],
+        settings: TrainSettings,
+    ) -> None:
         self.model, self.sampler, self.validation, self.settings = model, sampler, validation, settings
-        self.network = model.method
+        self.network: Any = model.method
         size = model.architecture.size
-        augmentation = Augmentation(settings.seed, settings.views) if settings.augment else None
         self.loader = Loader(size, size, DECODED_IMAGE_BYTES, augmentation)
         self.validation_loader = Loader(size, size, memory=0)
+        self.masks_checked = False
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        probe = list(self.network.probe.parameters())
+        head = [parameter for parameter in self.network.parameters() if parameter not in set(probe)]
+        groups = [{"params": head}, {"params": probe, "lr": PROBE_RATE * self.settings.lr}]
+        return torch.optim.Adam(groups, self.settings.lr, fused=True)
 
     def batches(self, steps: range) -> Iterator[Batch]:
         def load(step: int) -> Batch:
-            indices = range(step * self.settings.bsz, (step + 1) * self.settings.bsz)
-            return self.loader.batch([self.sampler[index] for index in indices], indices.start)
+            indices = step_indices(step, self.settings.bsz)
+            return self.loader.batch([self.sampler[index] for index in indices], indices[0])
 
         return prefetch(load, steps, self.settings.nworker)
 
-    def losses(self, batch: Batch) -> Iterator[dict[str, Tensor]]:
-        """Cross-entropy, averaged over the labelled pixels of the whole batch."""
-        compute = self.model.compute
-        labelled = max(1, int(torch.count_nonzero(batch.query_masks != IGNORE)))
-        step = max(1, compute.at_once(batch.queries) // self.sampler.shots)
-        for start in range(0, len(batch.queries), step):
-            part = batch[start : start + step]
-            logits = self.network.predict(self.network.prepare(part.supports, part.support_masks), part.queries)
-            truth = compute.move(part.query_masks).long()
-            yield {"loss": F.cross_entropy(logits, truth, ignore_index=IGNORE, reduction="none").sum() / labelled}
+    def before_step(self, step: int) -> None:
+        """ISW needs no warm-up here, as the backbone is trained already."""
+        if self.masks_checked:
+            return
+        self.masks_checked, method, size = True, self.network, self.model.architecture.size
+        samples, settings = self.sampler.dataset.samples, self.settings
+        images = source_images(lambda index: samples[index].read(size)[0], len(samples), MASK_IMAGES, settings)
+        fit_masks(method, lambda batch: method.normalizer.queries(method.pyramid(batch), []), images, MASK_PASSES, settings.seed)
+
+    def parts(self, batch: Batch) -> list[Part]:
+        at_once = max(1, self.model.compute.at_once(batch.queries) // self.sampler.shots)
+        return split(batch, batch.query_masks, at_once, self.settings.bsz)
+
+    def losses(self, part: Part) -> dict[str, Tensor]:
+        batch = part.inputs
+        with record_losses(self.network, part.truth) as others:
+            logits = self.network.predict(self.network.prepare(batch.supports, batch.support_masks), batch.queries)
+        return part.losses(logits, others.weighted())
 
     def validate(self) -> dict[str, float]:
         if not self.validation:
@@ -53,6 +76,3 @@ class EpisodicTask:
         workers = self.settings.nworker
         scores = score_episodes(self.network, self.validation, self.validation_loader, "validate", workers=workers)
         return {"mIoU": scores.miou, "FB-IoU": scores.fb_iou}
-
-    def checkpoint(self, tensors: dict[str, Tensor], progress: dict[str, Any]) -> Checkpoint:
-        return self.model.checkpoint(tensors, training=progress | {"settings": recorded(self.settings)})

@@ -1,118 +1,143 @@
 """The training loop: schedule, logging, validation, checkpoints and resuming. It knows nothing of the model."""
 
 import math
-import signal
-import threading
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 from torch.utils.tensorboard import SummaryWriter
 
 from episodes.errors import InputError
+from fewshot import processes
 from fewshot.checkpoint import Checkpoint
 from fewshot.console import progress, say
+from fewshot.stopping import deferred_stop
 from fewshot.tensor_files import under
+from fewshot.training.task import Task
 
 LAST, BEST = "last.safetensors", "best.safetensors"
 LOG_EVERY = 10
 WARM_UP_SHARE = 0.05
 
-
-class Task(Protocol):
-    @property
-    def network(self) -> nn.Module: ...
-
-    def batches(self, steps: range) -> Iterator[Any]:
-        """One batch per step, which depends on the seed and the step alone."""
-
-    def losses(self, batch: Any) -> Iterator[dict[str, Tensor]]:
-        """Named losses for each part of the batch. They add up to the step's loss, and only one part is in memory."""
-
-    def validate(self) -> dict[str, float]:
-        """Named scores, of which the first chooses the best checkpoint. With none, the last is the best."""
-
-    def checkpoint(self, tensors: dict[str, Tensor], progress: dict[str, Any]) -> Checkpoint: ...
+Describe = Callable[[dict[str, Tensor], dict[str, Any]], Checkpoint]
 
 
 @dataclass(frozen=True)
 class Schedule:
     steps: int
-    rate: float
     val_every: int
     save_every: int
+    seed: int
 
-    def rate_at(self, step: int) -> float:
+    def rate_at(self, step: int, highest: float) -> float:
         warm_up = min(1.0, (step + 1) / math.ceil(WARM_UP_SHARE * self.steps))
-        return self.rate * warm_up * (1 + math.cos(math.pi * step / self.steps)) / 2
+        return highest * warm_up * (1 + math.cos(math.pi * step / self.steps)) / 2
+
+
+class Losses(nn.Module):
+    """A task's losses as a forward pass, which is what DistributedDataParallel wraps."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.network, self.task = task.network, task
+
+    def forward(self, part: Callable[[], Any]) -> dict[str, Tensor]:
+        # The part comes in a closure, as the wrapper would move bare tensors to the GPU before the task reads them.
+        return self.task.losses(part())
 
 
 class Loop:
-    def __init__(self, task: Task, schedule: Schedule, folder: Path) -> None:
-        self.task, self.schedule, self.folder = task, schedule, folder
-        self.parameters = dict(task.network.named_parameters())
-        self.optimizer = torch.optim.Adam(self.parameters.values(), schedule.rate, fused=True)
+    """`describe` makes a checkpoint of the task's network, given further tensors and the loop's progress."""
+
+    def __init__(self, task: Task, schedule: Schedule, folder: Path, describe: Describe) -> None:
+        self.task, self.schedule, self.folder, self.describe = task, schedule, folder, describe
+        self.optimizer = task.optimizer()
+        self.rates = [group["lr"] for group in self.optimizer.param_groups]
+        names = {parameter: name for name, parameter in task.network.named_parameters()}
+        self.parameters = {names[each]: each for group in self.optimizer.param_groups for each in group["params"]}
+        self.losses: Any = Losses(task)
+        if processes.count() > 1:
+            self.losses = DistributedDataParallel(self.losses, find_unused_parameters=True)
         self.step = 0
         self.best: float | None = None
+        self.log: SummaryWriter | None = None
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """Take up the optimizer and the position of a checkpoint whose weights the task already has."""
         self.step, self.best = checkpoint.sections["training"]["step"], checkpoint.sections["training"]["best"]
         saved = enumerate(under(f"optimizer.{name}", checkpoint.tensors) for name in self.parameters)
-        state = {index: {key: value.clone() for key, value in each.items()} for index, each in saved if each}
+        # Fused optimizers need their state laid out in memory as its parameter is.
+        state = {
+            index: {key: laid_out(value, parameter) for key, value in each.items()}
+            for (index, each), parameter in zip(saved, self.parameters.values(), strict=True)
+            if each
+        }
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
 
     def run(self) -> None:
         schedule = self.schedule
+        if self.step == 0:
+            self.save(LAST)  # There is then something to resume wherever there is a best.
         if schedule.steps == 0:
             self.save(BEST)
-            self.save(LAST)
         recent: dict[str, list[Tensor]] = defaultdict(list)
-        with (
-            SummaryWriter(self.folder / "tensorboard", purge_step=self.step + 1) as log,
-            progress("train", schedule.steps, "step", initial=self.step) as bar,
-            deferred_stop() as stop,
-        ):
+        with ExitStack() as stack:
+            if processes.writes():
+                self.log = stack.enter_context(SummaryWriter(self.folder / "tensorboard", purge_step=self.step + 1))
+            bar = stack.enter_context(progress("train", schedule.steps, "step", initial=self.step))
+            stop = stack.enter_context(deferred_stop())
+            stack.enter_context(torch.random.fork_rng(devices=[]))
             for batch in self.task.batches(range(self.step, schedule.steps)):
                 for name, value in self.learn(batch).items():
                     recent[name].append(value)
                 bar.update()
-                finished, stopped = self.step == schedule.steps, stop.is_set()
+                finished, stopped = self.step == schedule.steps, bool(processes.summed(torch.tensor(+stop.is_set())))
                 # Reading a loss waits for the GPU, so it is done only now and then.
                 if finished or self.step % LOG_EVERY == 0:
-                    means = {name: torch.stack(recent.pop(name)).mean().item() for name in list(recent)}
+                    totals = {name: processes.summed(torch.stack(recent.pop(name))) for name in sorted(recent)}
+                    means = {name: values.mean().item() for name, values in totals.items()}
                     self.require_finite(all(map(math.isfinite, means.values())))
                     bar.set_postfix(means, refresh=False)
-                    self.record(log, "train", means | {"rate": schedule.rate_at(self.step - 1)})
+                    self.record("train", means | {"rate": self.optimizer.param_groups[0]["lr"]})
                 if validated := finished or self.step % schedule.val_every == 0:
-                    self.validate(log)
+                    self.validate()
                 if validated or stopped or self.step % schedule.save_every == 0:
                     self.save(LAST)
                 if stopped and not finished:
-                    say(f"Stopped at step {self.step}. Go on with: fewshot train --logpath {self.folder} --resume")
+                    say(f"Stopped at step {self.step}. To go on, run again with: --logpath {self.folder} --resume")
                     raise KeyboardInterrupt
 
     def learn(self, batch: Any) -> dict[str, Tensor]:
+        # Dropout then depends on the step alone, as the batch does.
+        torch.manual_seed(np.random.SeedSequence([self.schedule.seed, self.step, processes.rank()]).generate_state(1)[0])
+        self.task.before_step(self.step)
         self.task.network.train()
         self.optimizer.zero_grad()
         totals: dict[str, Tensor] = {}
-        for losses in self.task.losses(batch):
-            torch.stack(list(losses.values())).sum().backward()
+        parts = self.task.parts(batch)
+        for part in parts:
+            with self.losses.no_sync() if processes.count() > 1 and part is not parts[-1] else nullcontext():
+                losses = self.losses(lambda part=part: part)
+                # The processes' gradients are averaged, whereas parts add up.
+                (torch.stack(list(losses.values())).sum() * processes.count()).backward()
             totals = {name: totals.get(name, 0) + value.detach() for name, value in losses.items()}
-        self.optimizer.param_groups[0]["lr"] = self.schedule.rate_at(self.step)
+        for group, highest in zip(self.optimizer.param_groups, self.rates, strict=True):
+            group["lr"] = self.schedule.rate_at(self.step, highest)
         self.optimizer.step()
         self.step += 1
         return totals
 
-    def validate(self, log: SummaryWriter) -> None:
+    def validate(self) -> None:
         self.task.network.eval()
         scores = self.task.validate()
-        self.record(log, "validation", scores)
+        self.record("validation", scores)
         score = next(iter(scores.values()), None)
         if improved := score is None or self.best is None or score > self.best:
             self.best = score
@@ -121,43 +146,26 @@ class Loop:
             listed = ", ".join(f"{name} {value:.2f}" for name, value in scores.items())
             say(f"step {self.step}: validation {listed}{' (best)' if improved else ''}")
 
-    def record(self, log: SummaryWriter, group: str, values: dict[str, float]) -> None:
+    def record(self, group: str, values: dict[str, float]) -> None:
         for name, value in values.items():
-            log.add_scalar(f"{group}/{name}", value, self.step)
+            if self.log:
+                self.log.add_scalar(f"{group}/{name}", value, self.step)
 
     def save(self, name: str) -> None:
-        self.require_finite(all(parameter.isfinite().all() for parameter in self.parameters.values()))
-        optimizer = {
-            f"optimizer.{key}.{field}": value
-            for key, parameter in self.parameters.items()
-            for field, value in self.optimizer.state.get(parameter, {}).items()
-        }
-        checkpoint = self.task.checkpoint(optimizer if name == LAST else {}, {"step": self.step, "best": self.best})
-        checkpoint.save(self.folder / name)
+        self.require_finite(all(each.isfinite().all() for each in self.task.network.state_dict().values()))
+        if processes.writes():
+            optimizer = {
+                f"optimizer.{key}.{field}": value
+                for key, parameter in self.parameters.items()
+                for field, value in self.optimizer.state.get(parameter, {}).items()
+            }
+            progress = {"step": self.step, "best": self.best}
+            self.describe(optimizer if name == LAST else {}, progress).save(self.folder / name)
 
     def require_finite(self, finite: bool) -> None:
         if not finite:
             raise InputError(f"Training diverged by step {self.step}; {self.folder} keeps what was saved. Lower --lr.")
 
 
-@contextmanager
-def deferred_stop() -> Iterator[threading.Event]:
-    """Turn the first Ctrl-C or SIGTERM into an event, so that the step can end and be saved. A second one acts."""
-    stop = threading.Event()
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    handlers = {number: signal.getsignal(number) for number in numbers}
-
-    def put_back() -> None:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-
-    def defer(*_: object) -> None:
-        stop.set()
-        put_back()
-
-    for number in numbers:
-        signal.signal(number, defer)
-    try:
-        yield stop
-    finally:
-        put_back()
+def laid_out(value: Tensor, parameter: Tensor) -> Tensor:
+    return torch.empty_like(parameter).copy_(value) if value.shape == parameter.shape else value.clone()

@@ -19,6 +19,7 @@ class Method(nn.Module, ABC):
     default_backbone: ClassVar[str]
     default_size: ClassVar[int]
     needs_training: ClassVar[bool] = False
+    default_tfi: ClassVar[str] = "none"
 
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()

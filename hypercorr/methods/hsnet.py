@@ -16,5 +16,5 @@ class HSNet(Squeeze):
         masked = stack_taps(taps, dim=3)[:, None] * sides[:, :, 1, :, :, None, None]
         return (unit(masked).to(self.backbone.dtype),)
 
-    def match(self, level: int, taps: list[Tensor], support: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
+    def match(self, level: int, taps: list[Tensor], support: list[Tensor]) -> tuple[Tensor, Tensor]:
         return unit(stack_taps(taps, dim=3))[:, None], support[0]

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from hypercorr.backbone import Backbone
 from hypercorr.correlation import unit
 from hypercorr.methods.squeeze import Combine, Squeeze
+from hypercorr.normalizers import Factory
 from hypercorr.patm import anchor_cosine, dual_basis, onto_anchors, prototypes
 from hypercorr.pyramid import stack_taps
 
@@ -19,19 +20,22 @@ from hypercorr.pyramid import stack_taps
 class PATNet(Squeeze):
     """Each level has its own anchors, unless `tap_anchors` says which level's anchors each tap takes."""
 
+    default_tfi = "support"
+
     def __init__(
         self,
         backbone: Backbone,
         levels: Sequence[int] | None = None,
         combine: Combine = "vote",
+        normalizer: str | Factory | None = None,
+        learned_probe: bool = False,
         tap_anchors: Sequence[int] | None = None,
     ) -> None:
-        super().__init__(backbone, levels, combine)
+        super().__init__(backbone, levels, combine, normalizer, learned_probe)
         self.anchors_used = [
             [tap_anchors[tap] for tap in group] if tap_anchors else [level] for level, group in enumerate(self.groups)
         ]
-        depths = [backbone.shapes[group[0]][0] for group in self.groups]
-        self.anchors = nn.ParameterList(torch.randn(2, depth) / depth**0.5 for depth in depths)
+        self.anchors = nn.ParameterList(torch.randn(2, depth) / depth**0.5 for depth, *_ in self.channels)
 
     def describe(self, taps: list[Tensor], sides: Tensor) -> tuple[Tensor, ...]:
         """→ the masked support's coordinates [B, P, h, w, taps, 2], and the bases [B, P, taps, 2, D]."""
@@ -40,9 +44,13 @@ class PATNet(Squeeze):
         bases = dual_basis(stack_taps(means, dim=2)).to(self.backbone.dtype)
         return coordinates(taps, bases) * sides[:, :, 1, :, :, None, None], bases
 
-    def match(self, level: int, taps: list[Tensor], support: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
+    def match(
+        self, level: int, taps: list[Tensor], support: list[Tensor], cosine: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """`cosine` stands in for that between the level's anchors."""
         masked, bases = support
-        cosine = torch.stack([anchor_cosine(self.anchors[each]) for each in self.anchors_used[level]])
+        if cosine is None:
+            cosine = torch.stack([anchor_cosine(self.anchors[each]) for each in self.anchors_used[level]])
         return unit(onto_anchors(coordinates(taps, bases), cosine)), unit(onto_anchors(masked, cosine))
 
 

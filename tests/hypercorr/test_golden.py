@@ -36,7 +36,7 @@ def test_volumes_and_logits(golden, backbone, name):
     state |= {f"anchors.{level}": state[f"reference_layer{level + 1}.weight"] for level in range(3)}
     model.load_state_dict({key: state[key] for key in model.state_dict()})
     prepared = model.prepare(image(golden, "support")[None], torch.tensor(golden["mask"] > 0).byte()[None, None])
-    volumes = model.correlate(prepared, image(golden, "query"))
+    volumes = model.correlate(prepared, model.pyramid(image(golden, "query")))
     for level, volume in zip(["fine", "middle", "coarse"], volumes, strict=True):
         whole = torch.cat(list(volume.row_blocks()), dim=1)[0]
         centre = whole[whole.shape[0] // 2, whole.shape[1] // 2].permute(2, 0, 1)

@@ -1,0 +1,28 @@
+"""Domain-generalized segmentation: an ordinary network, trained on one domain and used on others."""
+
+from pathlib import Path
+from typing import Any
+
+from fewshot.closed_set.evaluation import evaluate_command
+from fewshot.closed_set.segmenter import SceneSegmenter
+from fewshot.closed_set.training import revt_command, train_command
+from fewshot.evaluation.results import Result
+from fewshot.settings import SceneEvaluateSettings, SceneRevtSettings, SceneTrainSettings
+from hypercorr.normalizers import fit_masks, insert_normalizers, record_losses
+
+__all__ = ["SceneSegmenter", "evaluate", "fit_masks", "insert_normalizers", "record_losses", "revt", "train"]
+
+
+def train(**flags: Any) -> Path:
+    """`fewshot closed-set train`, with its flags as keywords. Returns the run's folder."""
+    return train_command(SceneTrainSettings.of(**flags))
+
+
+def revt(**flags: Any) -> Path:
+    """`fewshot closed-set revt`. Returns the merged checkpoint."""
+    return revt_command(SceneRevtSettings.of(**flags))
+
+
+def evaluate(**flags: Any) -> list[Result]:
+    """`fewshot closed-set evaluate`. Returns a row for each target."""
+    return [section.result for section in evaluate_command(SceneEvaluateSettings.of(**flags))]

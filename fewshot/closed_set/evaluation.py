@@ -1,0 +1,88 @@
+"""`fewshot closed-set evaluate`."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from episodes.errors import InputError
+from episodes.scenes import ClassTable, Scene, SceneSet, find_scene_sets, open_scenes
+from fewshot import processes
+from fewshot.closed_set.segmenter import Ensemble
+from fewshot.evaluation.metrics import Scores, against_the_rest, confusion
+from fewshot.evaluation.outputs import Outputs
+from fewshot.evaluation.report import Example, Section, extremes, thumbnail
+from fewshot.evaluation.results import summarise
+from fewshot.evaluation.scoring import count_all
+from fewshot.prediction import winners
+from fewshot.run_folder import choose_folder
+from fewshot.settings import SceneEvaluateSettings
+
+
+def evaluate_command(settings: SceneEvaluateSettings) -> list[Section]:
+    processes.join()
+    folder = choose_folder(settings.logpath, "evaluate", settings.overwrite)
+    ensemble = Ensemble.open(settings)
+    targets = open_targets(settings, ensemble.classes)
+    outputs = Outputs(folder, ensemble.model.architecture, replace(settings, logpath=folder), ensemble.model.compute)
+    for target in targets:
+        started = time.perf_counter()
+        scores = score_scenes(ensemble, target, target.name, settings.nworker)
+        result = summarise(target.name, 0, [scores], time.perf_counter() - started, list(target.notes))
+        outputs.add(Section(result, examples(ensemble, target, scores)))
+    return outputs.finish()
+
+
+def open_targets(settings: SceneEvaluateSettings, classes: ClassTable) -> list[SceneSet]:
+    held = {path: find_scene_sets(path) for path in settings.datapath}
+    wanted: list[tuple] = [(path, name) for path, names in held.items() for name in names or [None]]
+    if settings.benchmark:
+        # One that no folder holds is tried in the first, whose error shows the expected layout.
+        missing = [name for name in settings.benchmark if not any(name in names for names in held.values())]
+        wanted = [(path, name) for path in list(held)[:1] for name in missing] + wanted
+        wanted = [(path, name) for path, name in wanted if name in settings.benchmark]
+    if not wanted:
+        raise InputError("Give --datapath at least one folder.")
+    targets = [open_scenes(path, "test", name, settings.ignore_index, classes) for path, name in wanted]
+    repeats = Counter(target.name for target in targets)
+    return [
+        replace(target, name=f"{target.name} in {path}") if repeats[target.name] > 1 else target
+        for target, (path, _) in zip(targets, wanted, strict=True)
+    ]
+
+
+def score_scenes(ensemble: Ensemble, target: SceneSet, description: str, workers: int | None = None) -> Scores:
+    """Each image's counts for each scored class, at its label's own size."""
+    names, scored = ensemble.classes.names, ensemble.model.architecture.options["scored"]
+
+    def load(scenes: Sequence[Scene]) -> tuple[Tensor, Tensor]:
+        image, labels = scenes[0].read()
+        return ensemble.view(image), torch.tensor(labels)
+
+    def count(loaded: tuple[Tensor, Tensor]) -> Tensor:
+        view, truth = loaded
+        predicted = winners(ensemble.logits(view), truth.shape)
+        counts = confusion(predicted[None], ensemble.model.compute.move(truth)[None], len(names))
+        return against_the_rest(counts)[:, scored]
+
+    counts = count_all(target.scenes, load, count, (len(scored), 2, 2), description, workers=workers)
+    return Scores(np.tile(np.array(names)[scored], (len(counts), 1)), counts)
+
+
+def examples(ensemble: Ensemble, target: SceneSet, scores: Scores) -> list[Example]:
+    chosen = []
+    for rank, index, score in extremes(scores):
+        image, truth = target.scenes[index].read()
+        predicted = ensemble.logits(ensemble.view(image)).argmax(dim=0).byte().cpu().numpy()
+        # Overlays count classes from 1, and void wraps round to 0, which they leave alone.
+        shown = {"image": np.zeros_like(truth), "truth": truth + np.uint8(1), "prediction": predicted + np.uint8(1)}
+        pictures: dict[str, Image.Image] = {
+            caption: thumbnail(image, labels, ensemble.classes.colours) for caption, labels in shown.items()
+        }
+        chosen.append(Example(rank, target.scenes[index].id, score, pictures))
+    return chosen

@@ -1,0 +1,121 @@
+"""Predicting with one closed-set network, or with several."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import Tensor
+
+from episodes.augment import fit_size
+from episodes.errors import InputError
+from episodes.images import ImageLike, read_image, resize_image
+from episodes.prefetch import prefetch
+from fewshot.closed_set.model import SceneModel, load_model
+from fewshot.mask_folder import refuse_overwriting, write_outputs
+from fewshot.prediction import Prediction
+from fewshot.queries import find_queries, output_stems
+from fewshot.run_folder import choose_folder
+from fewshot.settings import NetworkSettings, SceneModelSettings, ScenePredictSettings
+from fewshot.supports import Legend, is_one_image
+from hypercorr.normalizers import Factory
+
+NEVER = -1e4
+
+
+class ScenePrediction(Prediction):
+    """Every pixel has a class, so `probability` has no background plane."""
+
+    def __init__(self, image: np.ndarray, logits: Tensor, legend: Legend) -> None:
+        super().__init__(image, F.pad(logits, (0, 0, 0, 0, 1, 0), value=NEVER), legend)
+
+    @cached_property
+    def probability(self) -> np.ndarray:
+        """classes×H×W float32, in the order of `classes`."""
+        return self._enlarged(self._logits[1:]).softmax(dim=0).numpy()
+
+    def mask_image(self) -> Image.Image:
+        image = Image.fromarray(self.mask)
+        if self.mask.dtype == np.uint8:
+            palette = np.zeros((256, 3), np.uint8)
+            palette[list(self._legend.values)] = self._legend.colours
+            image.putpalette(palette.tobytes())
+        return image
+
+
+class Ensemble:
+    """The mean of its models' probabilities. Usually there is one."""
+
+    def __init__(self, models: Sequence[SceneModel]) -> None:
+        self.models, self.model = models, models[0]
+        self.classes = self.model.classes
+
+    @classmethod
+    def open(cls, settings: SceneModelSettings, normalizer: Factory | None = None) -> "Ensemble":
+        if not settings.load:
+            raise InputError("Give --load a closed-set checkpoint.")
+        models = [load_model(settings.as_kind(NetworkSettings, load=path), normalizer) for path in settings.load]
+        for path, model in zip(settings.load, models, strict=True):
+            if (model.classes, model.architecture.size) != (models[0].classes, models[0].architecture.size):
+                raise InputError(f"{path} has other classes or another size than {settings.load[0]}.")
+        return cls(models)
+
+    def view(self, image: np.ndarray) -> Tensor:
+        """H×W×3 → [1, 3, h, w], at the scale of training."""
+        scaled = resize_image(image, fit_size(image.shape, self.model.architecture.size))
+        return torch.from_numpy(scaled).permute(2, 0, 1)[None]
+
+    @torch.no_grad()
+    def logits(self, view: Tensor) -> Tensor:
+        """→ [classes, h, w]"""
+        members = [model.logits(view)[0] for model in self.models]
+        return members[0] if len(members) == 1 else torch.stack(members).log_softmax(dim=1).logsumexp(dim=0)
+
+
+class SceneSegmenter:
+    """Segments images with a network from `fewshot closed-set train`.
+
+    Args:
+        weights: a checkpoint, or several for an ensemble.
+        normalizer: needed only for a checkpoint with a normalizer of your own: that class.
+        **settings: size, precision and device.
+    """
+
+    def __init__(
+        self,
+        weights: str | os.PathLike | Sequence[str | os.PathLike],
+        *,
+        normalizer: str | Factory | None = None,
+        **settings: Any,
+    ) -> None:
+        label, factory = (None, normalizer) if callable(normalizer) else (normalizer, None)
+        self.ensemble = Ensemble.open(SceneModelSettings.of(load=weights, normalizer=label, **settings), factory)
+        classes = self.ensemble.classes
+        self.legend = Legend.of(classes.names, classes.values, classes.colours)
+
+    def predict(self, images: Any) -> Any:
+        """A `Prediction` for one image, or a list of them for a list."""
+        return next(self.stream([images])) if is_one_image(images) else list(self.stream(images))
+
+    def stream(self, images: Iterable[ImageLike]) -> Iterator[Prediction]:
+        """Segment any number of images in flat memory, decoding the next meanwhile."""
+
+        def read(source: ImageLike) -> tuple[np.ndarray, Tensor]:
+            image = read_image(source)
+            return image, self.ensemble.view(image)
+
+        for image, view in prefetch(read, images, workers=1):
+            yield ScenePrediction(image, self.ensemble.logits(view).cpu(), self.legend)
+
+
+def predict_command(settings: ScenePredictSettings) -> None:
+    out = choose_folder(settings.out, "predict", reuse=True)
+    stems = output_stems(find_queries(settings.query))
+    refuse_overwriting(settings, [*stems, *settings.load])
+    options = vars(settings.as_kind(SceneModelSettings)).copy()
+    segmenter = SceneSegmenter(options.pop("load"), **options)
+    write_outputs(segmenter.stream, segmenter.ensemble.model.compute, stems, out)

@@ -1,0 +1,62 @@
+"""Closed-set training as a task for the loop."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from episodes.prefetch import prefetch
+from episodes.scenes import SceneSet
+from fewshot.closed_set.crops import Crops
+from fewshot.closed_set.evaluation import score_scenes
+from fewshot.closed_set.model import SceneModel
+from fewshot.closed_set.segmenter import Ensemble
+from fewshot.settings import SceneTrainSettings
+from fewshot.training.masks import source_images
+from fewshot.training.task import Part, split, step_indices
+from hypercorr.normalizers import fit_masks, record_losses
+
+RATES = {"adamw": 2e-4, "sgd": 0.01}
+DECODER_RATE = 10
+MASK_WARM_UP, MASK_PASSES, MASK_IMAGES = 0.1, 10, 500
+
+
+class SceneTask:
+    def __init__(self, model: SceneModel, crops: Crops, validation: SceneSet, settings: SceneTrainSettings) -> None:
+        self.model, self.crops, self.validation, self.settings = model, crops, validation, settings
+        self.network = model.network
+        self.masks_checked = False
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        rate = self.settings.lr or RATES[self.settings.optimizer]
+        if self.settings.optimizer == "sgd":
+            return torch.optim.SGD(self.network.parameters(), rate, momentum=0.9, weight_decay=5e-4, fused=True)
+        encoder = list(self.network.get_submodule("encoder").parameters())
+        rest = [each for name, each in self.network.named_parameters() if not name.startswith("encoder.")]
+        groups = [{"params": encoder}, {"params": rest, "lr": DECODER_RATE * rate}]
+        return torch.optim.AdamW(groups, rate, weight_decay=0.01, fused=True)
+
+    def batches(self, steps: range) -> Iterator[tuple[Tensor, Tensor]]:
+        settings = self.settings
+        return prefetch(lambda step: self.crops.batch(step_indices(step, settings.bsz)), steps, settings.nworker)
+
+    def before_step(self, step: int) -> None:
+        """ISW warms up, fits its masks and goes on."""
+        if not self.masks_checked and step >= int(MASK_WARM_UP * (self.settings.steps or 0)):
+            self.masks_checked, crops = True, self.crops
+            images = source_images(lambda index: crops.scaled(index)[0], len(crops.scenes), MASK_IMAGES, self.settings)
+            fit_masks(self.network, self.model.logits, images, MASK_PASSES, self.settings.seed)
+
+    def parts(self, batch: tuple[Tensor, Tensor]) -> list[Part]:
+        """BatchNorm needs the batch whole."""
+        return split(*batch, len(batch[0]), self.settings.bsz)
+
+    def losses(self, part: Part) -> dict[str, Tensor]:
+        with record_losses(self.network, part.truth) as others:
+            logits = self.model.logits(part.inputs)
+        return part.losses(logits, others.weighted())
+
+    def validate(self) -> dict[str, float]:
+        if not self.validation.scenes:
+            return {}
+        return {"mIoU": score_scenes(Ensemble([self.model]), self.validation, "validate", self.settings.nworker).miou}

@@ -1,0 +1,1 @@
+"""ReVT: one checkpoint from the mean of several."""

@@ -1,0 +1,49 @@
+"""Why some checkpoints must not be averaged."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+import torch
+
+from fewshot.checkpoint import Checkpoint
+from fewshot.lineage import Lineage
+from fewshot.merging.average import is_adapter_factor, is_isw_state
+from fewshot.tensor_files import under
+
+# They say how a model is used, and leave its weights' meaning alone.
+FREE_TO_DIFFER = {"tfi", "tfi_lr", "combine"}
+
+
+def differences(member: Checkpoint, donor: Checkpoint, prefix: str) -> Iterator[str]:
+    """What makes two checkpoints other models. Tensors under `prefix` are to be averaged."""
+    ours, theirs = described(member), described(donor)
+    for field in dict.fromkeys([*theirs, *ours]):
+        if field not in FREE_TO_DIFFER and ours.get(field) != theirs.get(field):
+            yield f"its {field} is {str(ours.get(field))[:100]}, not {str(theirs.get(field))[:100]}"
+    state, reference = member.weights, donor.weights
+    for key in sorted(state.keys() ^ reference.keys()):
+        yield f"only one of them has {key}"
+    for key, value in state.items():
+        other = reference[key]
+        if value.dtype != other.dtype or (value.shape != other.shape and not is_adapter_factor(key, state)):
+            yield f"its {key} is {value.dtype} {list(value.shape)}, not {other.dtype} {list(other.shape)}"
+        counted = key.endswith("num_batches_tracked") or is_isw_state(key, state)
+        if key.startswith(prefix) and not value.is_floating_point() and not counted and not torch.equal(value, other):
+            yield f"its {key} differs, and whole numbers cannot be averaged"
+    frozen, reference = under("backbone", member.tensors), under("backbone", donor.tensors)
+    for key in frozen.keys() & reference.keys():
+        if not torch.equal(frozen[key], reference[key]):
+            yield f"its frozen backbone.{key} differs"
+
+
+def described(checkpoint: Checkpoint) -> dict[str, Any]:
+    fields = asdict(checkpoint.architecture)
+    options = fields.pop("options")
+    return fields | options
+
+
+def ancestors(checkpoint: Checkpoint, scope: str) -> set[str]:
+    """The trained weights from which the part in `scope` descends."""
+    lineage = Lineage.of(checkpoint)
+    return {*lineage.runs, *([lineage.encoder] if scope == "encoder" and lineage.encoder else [])}

@@ -1,0 +1,63 @@
+"""The closed-set commands."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from fewshot.settings.shared import HardwareSettings, LoopSettings, MemberSettings, QuerySettings, RunSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class SceneTrainSettings(LoopSettings):
+    """Train an ordinary segmentation network on one domain."""
+
+    load: Path | None = None
+    """A closed-set checkpoint to start from."""
+    method: str | None = None
+    """deeplabv3plus or segformer. Default: the checkpoint's, or deeplabv3plus."""
+    backbone: str | None = None
+    """The encoder, by its timm name; normalizers need a ResNet. Default: resnet50."""
+    size: int | None = None
+    """The side of a training crop; images are scaled to about 1.4 times that. Default: what suits them, up to 512."""
+    datapath: Path = Path("datasets")
+    """A folder with images/ and masks/, a street data set's folder, or a folder above one."""
+    benchmark: str | None = None
+    """gta5, synthia, cityscapes, bdd100k, mapillary, acdc or custom. Default: the one that --datapath holds."""
+    bsz: int = 8
+    """Crops in each step."""
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    """ReVT's or RobustNet's. Averaging needs adamw."""
+    lr: float | None = None  # type: ignore[assignment]
+    """The encoder's highest rate. Default: 0.0002 for adamw, whose decoder takes ten times that; 0.01 for sgd."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SceneRevtSettings(MemberSettings, SceneTrainSettings):
+    """Train a network with each recipe, and average their encoders."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SceneModelSettings(HardwareSettings):
+    load: tuple[Path, ...]
+    """A closed-set checkpoint; several make an ensemble that averages their probabilities."""
+    normalizer: str | None = None
+    """Needed only for a normalizer of your own, as package.module:Class."""
+    size: int | None = None
+    """Scale images as for training crops of this side. Default: the checkpoint's."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SceneEvaluateSettings(RunSettings, SceneModelSettings):
+    """Score a closed-set network on one or more domains."""
+
+    datapath: tuple[Path, ...] = (Path("datasets"),)
+    """Folders with images/ and masks/, street data sets' folders, or folders above them."""
+    benchmark: tuple[str, ...] = ()
+    """cityscapes, bdd100k, mapillary, acdc, kitti, gta5, synthia or custom. Default: all that --datapath holds."""
+    ignore_index: int | None = None
+    """The mask value that means "ignore". Default: the checkpoint's."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScenePredictSettings(SceneModelSettings, QuerySettings):
+    """Segment images with a closed-set network."""

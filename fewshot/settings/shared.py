@@ -1,0 +1,101 @@
+"""Groups of flags that several commands have."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from fewshot.settings.base import DataSettings, Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class HardwareSettings(Settings):
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """auto is bfloat16 where the hardware has it."""
+    device: str = "auto"
+    """auto, cpu, cuda or cuda:N."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkSettings(HardwareSettings):
+    load: Path | None = None
+    """A checkpoint: ours, or one of released PATNet or HSNet. It describes its own model."""
+    method: str | None = None
+    """ridge (needs no training), patnet or hsnet. Default: the checkpoint's; else ridge, or patnet in training."""
+    backbone: str | None = None
+    """Any timm name, or package.module:function that returns your own module. Default: the method's."""
+    backbone_weights: Path | None = None
+    """A local file of the backbone's weights, in place of a download."""
+    pretrained: bool = True
+    """Without it the backbone has random weights."""
+    normalizer: str | None = None
+    """none, adapter, in, iw, irw, isw, giw, san, saw, san-saw, or package.module:Class. Default: the checkpoint's."""
+    size: int | None = None
+    """Images are resized to this square. Default: the checkpoint's or the method's."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings(NetworkSettings):
+    taps: tuple[int, ...] = ()
+    """Which of the backbone's feature maps to use, counted from 0. Default: found automatically."""
+    levels: tuple[int, ...] = ()
+    """How many taps the fine, middle and coarse level of patnet or hsnet take. Default: found automatically."""
+    combine: Literal["mean", "vote"] | None = None
+    """How patnet and hsnet join several shots. Default: the papers' vote; mean gives smoother probabilities."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictorSettings(ModelSettings):
+    tfi: str | None = None
+    """Test-time adaptation: none, paper, search or support. Default: support for our own patnet checkpoints."""
+    tfi_lr: float | None = None
+    """Adam's rate in --tfi paper. Default: 0.001."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings(Settings):
+    logpath: Path | None = None
+    """The output folder, new or empty. Default: a new folder in logs/."""
+    overwrite: bool = False
+    """Replace the files of an earlier run in --logpath."""
+    nworker: int | None = None
+    """Threads that decode images. Default: one per core, up to 8."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoopSettings(RunSettings, DataSettings, NetworkSettings):
+    seed: int = 0
+    """Decides everything that is random."""
+    bsz: int = 8
+    """Episodes in each step."""
+    lr: float = 1e-3
+    """Adam's highest rate. It warms up, then falls to 0 along a cosine."""
+    steps: int | None = None
+    """Length of the run. Default: 4000."""
+    niter: int | None = None
+    """Length of the run in epochs, in place of --steps."""
+    recipe: str = "default"
+    """The augmentation: default, or one of ReVT's a1 to a6."""
+    mixing_pictures: Path | None = None
+    """A folder of pictures for PixMix (a4, a6), in place of generated ones."""
+    val_every: int = 500
+    """Steps between validations."""
+    save_every: int = 50
+    """Steps between writes of last.safetensors."""
+    resume: bool = False
+    """Go on with the run in --logpath."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemberSettings(Settings):
+    recipes: tuple[str, ...] = ("a1", "a4", "a6")
+    """One member is trained with each."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuerySettings(Settings):
+    query: tuple[Path, ...]
+    """Images to segment, or folders of them."""
+    out: Path
+    """Folder for masks/, overlays/ and areas.csv."""
+    overwrite: bool = False
+    """Replace the files of an earlier run in --out."""

@@ -1,0 +1,24 @@
+"""The source images on which ISW fits its masks."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from episodes.prefetch import prefetch
+from fewshot.settings import LoopSettings
+
+
+def source_images(
+    read: Callable[[int], np.ndarray], available: int, most: int, settings: LoopSettings
+) -> Callable[[int], Iterator[Tensor]]:
+    """For each pass, up to `most` images [1, 3, H, W]. A short run takes fewer, so that fitting stays a small part."""
+    count = min(most, max(8, int(settings.steps or 0) * settings.bsz // 200))
+
+    def images(pass_index: int) -> Iterator[Tensor]:
+        chosen = np.random.default_rng([settings.seed, 4, pass_index]).permutation(available)[:count]
+        for image in prefetch(read, chosen.tolist(), settings.nworker):
+            yield torch.tensor(image).permute(2, 0, 1)[None]
+
+    return images

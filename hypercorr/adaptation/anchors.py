@@ -1,0 +1,134 @@
+"""PATNet's TFI: tune the fine level's anchors until the predicted foreground looks like the supports' foreground.
+
+Those anchors act only through the angle between them, so the loss is a curve over one number. A point of the curve
+costs one forward pass through the fine level and the decoder, and a few points stand in for every backward pass.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from hypercorr.adaptation.base import Adaptation
+from hypercorr.conv4d import resize
+from hypercorr.patm import anchor_cosine, prototypes
+from hypercorr.pyramid import Pyramid
+
+Curve = Callable[[float], float]
+
+PAPER_STEPS, PAPER_RATE = 50, 1e-3
+KNOT_SPACING = math.pi / 12
+FIRST_GUESSES = 5
+REFINEMENTS = 2
+
+
+class AnchorTuning(Adaptation, ABC):
+    needs_anchors = True
+
+    @abstractmethod
+    def choose(self, loss: Curve, anchors: Tensor) -> float:
+        """The angle, from 0 to π, at which to predict. `anchors` [2, D] are the trained ones."""
+
+    def observe(self, pyramid: Pyramid, sides: Tensor) -> list[Tensor]:
+        """→ whether each class is shown [S, classes, 1], then for each fine tap its foreground [S, classes, D]."""
+        masks = resize(sides[:, :, 1], pyramid[0][0].shape[1:3]).flatten(2)
+        shown = (masks.sum(dim=2, keepdim=True) > 0).double()
+        return [shown, *(prototypes(tap.flatten(1, 2).float(), masks).double().softmax(dim=2) for tap in pyramid[0])]
+
+    def fit(self, method: Any, observed: list[Tensor]) -> list[Tensor]:
+        """The divergence from the shots' mean differs from their mean divergence only by a constant."""
+        shown, *foregrounds = observed
+        return [(F.normalize(shown, p=1, dim=1) * each).sum(dim=1) for each in foregrounds]
+
+    @torch.no_grad()
+    def odds(self, method: Any, prepared: Any, pyramid: Pyramid) -> Tensor:
+        curves = (
+            LossCurve(method, prepared[query : query + 1], [[tap[query, None] for tap in taps] for taps in pyramid])
+            for query in range(len(pyramid[0][0]))
+        )
+        return torch.cat([curve.odds(self.choose(curve, method.anchors[0])) for curve in curves])
+
+
+class LossCurve:
+    """One query's loss at any angle. The backbone and the two coarser levels are computed once."""
+
+    def __init__(self, method: Any, prepared: Any, pyramid: Pyramid) -> None:
+        self.method, self.prepared = method, prepared
+        self.grid = pyramid[0][0].shape[1:3]
+        self.untransformed = [tap.flatten(1, 2).float() for tap in pyramid[0]]
+        self.fine, *coarser = method.normalized(prepared, pyramid)
+        volumes = [method.volume(prepared, level, taps) for level, taps in enumerate(coarser, start=1)]
+        self.outline = method.in_parts(method.hpn_learner.outline, *volumes)
+        self.seen: dict[float, Tensor] = {}
+
+    def odds(self, angle: float) -> Tensor:
+        """→ [1, P, h, w]"""
+        if angle not in self.seen:
+            cosine = torch.full((1,), math.cos(angle), device=self.outline.device)
+            volume = self.method.volume(self.prepared, 0, self.fine, cosine=cosine)
+            logits = self.method.in_parts(self.method.hpn_learner.refine, volume, self.outline)
+            self.seen[angle] = logits.float().diff(dim=1).transpose(0, 1)
+        return self.seen[angle]
+
+    def __call__(self, angle: float) -> float:
+        chance = resize(self.prepared.mean(self.odds(angle)), self.grid).sigmoid().flatten(2)
+        return sum(
+            F.kl_div(prototypes(tap, chance).double().log_softmax(dim=2), target, reduction="sum").item()
+            for tap, target in zip(self.untransformed, self.prepared.adapted, strict=True)
+        )
+
+
+class PaperSchedule(AnchorTuning):
+    """Fifty steps of Adam on the anchors. The chain rule needs only the curve's slope, which a spline gives."""
+
+    def __init__(self, rate: float = PAPER_RATE) -> None:
+        self.rate = rate
+
+    def choose(self, loss: Curve, anchors: Tensor) -> float:
+        slope = spline_slope(loss)
+        with torch.inference_mode(False), torch.enable_grad():
+            tuned = anchors.detach().to("cpu", torch.float64, copy=True).requires_grad_()
+            optimizer = torch.optim.Adam([tuned], self.rate)
+            for _ in range(PAPER_STEPS):
+                optimizer.zero_grad()
+                angle = anchor_cosine(tuned).acos()
+                (slope(angle.item()) * angle).backward()
+                optimizer.step()
+            return anchor_cosine(tuned).acos().item()
+
+
+def spline_slope(curve: Curve) -> Curve:
+    """The slope of the Catmull-Rom spline through evenly spaced points, each measured when it is first needed."""
+    known: dict[int, float] = {}
+    last = round(math.pi / KNOT_SPACING)
+
+    def at(knot: int) -> float:
+        knot = last - abs(last - abs(knot))  # The curve is its own mirror image about 0 and π.
+        if knot not in known:
+            known[knot] = curve(knot * KNOT_SPACING)
+        return known[knot]
+
+    def slope(angle: float) -> float:
+        knot, t = divmod(angle / KNOT_SPACING, 1)
+        a, b, c, d = (at(int(knot) + offset) for offset in (-1, 0, 1, 2))
+        return (c - a + 2 * t * (2 * a - 5 * b + 4 * c - d) + 3 * t**2 * (3 * (b - c) + d - a)) / (2 * KNOT_SPACING)
+
+    return slope
+
+
+class Search(AnchorTuning):
+    """The lowest of a few angles over the whole range, and of closer ones round it. It has no rate."""
+
+    def choose(self, loss: Curve, anchors: Tensor) -> float:
+        step = math.pi / (FIRST_GUESSES - 1)
+        losses = {guess * step: loss(guess * step) for guess in range(FIRST_GUESSES)}
+        if max(losses.values()) == min(losses.values()):  # as when nothing is predicted, or no support shows a class
+            return anchor_cosine(anchors.double()).acos().item()
+        for _ in range(REFINEMENTS):
+            best, step = min(losses, key=losses.__getitem__), step / 2
+            losses |= {angle: loss(angle) for angle in (best - step, best + step) if 0 < angle < math.pi}
+        return min(losses, key=losses.__getitem__)

@@ -1,0 +1,108 @@
+"""What the experiment scripts share: scores that are computed once, paired differences, and tables in the docs."""
+
+import re
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from episodes.catalog import open_dataset
+from episodes.files import atomic_write
+from episodes.loader import Loader
+from episodes.sampler import Episode, Sampler
+from fewshot.checkpoint import Checkpoint
+from fewshot.evaluation.metrics import Scores
+from fewshot.evaluation.scoring import score_episodes
+from fewshot.model import build_model
+from fewshot.settings import BENCHMARK_SIZE, ModelSettings
+from fewshot.training.loop import LAST
+
+DOCS = Path(__file__).parents[1] / "docs"
+DOMAINS = {"isic": "ISIC", "lung": "X-ray", "deepglobe": "Deepglobe"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    """Run it again to go on: finished trainings and scores are kept in --logpath."""
+
+    datapath: Path = Path("datasets")
+    logpath: Path
+    only: tuple[str, ...] = ()
+    """Work on just these rows, and write no table. It lets several processes share the work."""
+
+    def wanted(self, rows: Iterable[str]) -> list[str]:
+        return [row for row in rows if row in self.only or not self.only]
+
+    def scores(self, name: str, compute: Callable[[], Scores]) -> Scores:
+        path = self.logpath / "scores" / f"{name}.npz"
+        if not path.exists():
+            scores = compute()
+            with atomic_write(path) as partial, partial.open("wb") as file:
+                np.savez(file, classes=scores.classes, counts=scores.counts)
+        with np.load(path) as stored:
+            return Scores(stored["classes"], stored["counts"])
+
+    def on_domains(self, name: str, weights: Path, tfi: str, shots: int, count: int) -> list[Scores]:
+        """A model's scores on each domain. Every model gets the same episodes."""
+
+        @cache
+        def model():  # type: ignore[no-untyped-def]
+            return build_model(ModelSettings(load=weights)).adapting(tfi)
+
+        def score(domain: str) -> Scores:
+            episodes, size = domain_episodes(self.datapath, domain, shots, count), model().architecture.size
+            return score_episodes(model().method, episodes, loader(size), f"{name} {tfi} {domain} {shots}-shot")
+
+        return [self.scores(f"{name}-{tfi}-{each}-{shots}x{count}", lambda each=each: score(each)) for each in DOMAINS]  # type: ignore[misc]
+
+
+@cache
+def domain_episodes(datapath: Path, domain: str, shots: int, count: int) -> list[Episode]:
+    return Sampler(cache_dataset(domain, datapath), shots, seed=0).take(count)
+
+
+cache_dataset = cache(open_dataset)
+
+
+@cache
+def loader(size: int) -> Loader:
+    return Loader(size, BENCHMARK_SIZE, memory=10**9)
+
+
+def is_trained(folder: Path, steps: int) -> bool:
+    return (folder / LAST).exists() and Checkpoint.read(folder / LAST).sections["training"]["step"] == steps
+
+
+def mean_miou(domains: Sequence[Scores]) -> float:
+    return float(np.mean([scores.miou for scores in domains]))
+
+
+def gain(ours: Sequence[Scores], theirs: Sequence[Scores]) -> str:
+    """The gain in mIoU, averaged over domains, with its paired 95% interval. Domains are sampled independently."""
+    margin = np.linalg.norm([one.margin(other) for one, other in zip(ours, theirs, strict=True)]) / len(ours)
+    return f"{mean_miou(ours) - mean_miou(theirs):+.1f} ± {margin:.1f}".replace("-", "−")
+
+
+def median_seconds(jobs: dict[str, Sequence[Callable[[], object]]]) -> dict[str, float]:
+    """Each list of jobs' median time. The lists take turns, so a machine that changes pace slows them all alike."""
+    times: dict[str, list[float]] = {name: [] for name in jobs}
+    for turn in zip(*jobs.values(), strict=True):
+        for name, job in zip(jobs, turn, strict=True):
+            started = time.perf_counter()
+            job()
+            times[name].append(time.perf_counter() - started)
+    return {name: float(np.median(each)) for name, each in times.items()}
+
+
+def write_table(page: str, name: str, rows: Sequence[Sequence[str]]) -> None:
+    """Print the rows, the first a header, and put them between the page's two marks."""
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    table = "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])
+    print(table)
+    text = (DOCS / page).read_text(encoding="utf-8")
+    marks = rf"(<!-- {name} -->\n).*?(<!-- end of {name} -->)"
+    text = re.sub(marks, lambda found: f"{found[1]}\n{table}\n\n{found[2]}", text, flags=re.DOTALL)
+    (DOCS / page).write_text(text, encoding="utf-8")
