@@ -20,6 +20,7 @@ COMMANDS: dict[str, tuple[type[settings.Settings], str]] = {
     "evaluate": (settings.EvaluateSettings, "fewshot.evaluation.command:evaluate"),
     "revt": (settings.RevtSettings, "fewshot.training.revt:revt"),
     "merge": (settings.MergeSettings, "fewshot.merging.command:merge"),
+    "diagnose": (settings.DiagnoseSettings, "fewshot.diagnosis.command:diagnose"),
     "covariance": (settings.CovarianceSettings, "fewshot.covariance:plot_covariance"),
     "closed-set train": (settings.SceneTrainSettings, "fewshot.closed_set.training:train_command"),
     "closed-set evaluate": (settings.SceneEvaluateSettings, "fewshot.closed_set.evaluation:evaluate_command"),

@@ -8,6 +8,7 @@ from fewshot.settings.closed_set import (
     SceneRevtSettings,
     SceneTrainSettings,
 )
+from fewshot.settings.diagnose import FEWEST_FID_IMAGES, DiagnoseSettings
 from fewshot.settings.episodic import EvaluateSettings, RevtSettings, SegmentSettings, TrainSettings
 from fewshot.settings.shared import (
     LoopSettings,
@@ -21,10 +22,12 @@ from fewshot.settings.tools import CheckSettings, CovarianceSettings, DemoSettin
 
 __all__ = [
     "BENCHMARK_SIZE",
+    "FEWEST_FID_IMAGES",
     "CheckSettings",
     "CovarianceSettings",
     "DataSettings",
     "DemoSettings",
+    "DiagnoseSettings",
     "EvaluateSettings",
     "LoopSettings",
     "MergeSettings",

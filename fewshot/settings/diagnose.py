@@ -1,0 +1,45 @@
+"""The command that describes domains."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from episodes.errors import InputError
+from fewshot.settings.base import DataSettings, Settings
+from fewshot.settings.shared import HardwareSettings, RunSettings
+
+FEWEST_FID_IMAGES = 20
+SMALLEST_INCEPTION_SIZE = 75
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiagnoseSettings(RunSettings, HardwareSettings):
+    """Measure how hard domains are: FID against a source, and DisFB."""
+
+    RANGES: ClassVar = Settings.RANGES | {"images": (FEWEST_FID_IMAGES, 10**7)}
+
+    datapath: tuple[Path, ...] = (DataSettings.datapath,)
+    """Data sets' folders, folders above them, packed files, or folders of unlabelled images."""
+    benchmark: tuple[str, ...] = ()
+    """Any of `evaluate` or `closed-set evaluate`; custom means your own folders. Default: all that --datapath holds."""
+    source: str = "pascal"
+    """What FID is measured against: a benchmark in --datapath or datasets/, a path, or none for DisFB alone."""
+    ignore_index: int | None = None
+    """The mask value that means "ignore" in your own data."""
+    backbone: str = "inception_v3.tv_in1k"
+    """Any timm name, or package.module:function that returns your own module."""
+    backbone_weights: Path | None = None
+    """A local file of the backbone's weights, in place of a download."""
+    size: int = 299
+    """Images are resized to this square."""
+    images: int = 200
+    """How many to draw from each set. FID takes equally many from all, so a smaller set lowers it."""
+    seed: int = 0
+    """Decides which images are drawn."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.datapath:
+            raise InputError("Give --datapath at least one folder.")
+        if self.backbone.startswith("inception_") and self.size < SMALLEST_INCEPTION_SIZE:
+            raise InputError(f"{self.backbone} needs a --size of at least {SMALLEST_INCEPTION_SIZE}, not {self.size}.")
