@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from episodes.synthetic import SIZE, write_domain
 from fewshot.console import say
 from fewshot.evaluation.command import evaluate
-from fewshot.evaluation.report import THUMBNAIL, Example
+from fewshot.evaluation.examples import THUMBNAIL, Example, open_picture
 from fewshot.run_folder import choose_folder
 from fewshot.settings import DemoSettings, EvaluateSettings, TrainSettings
 from fewshot.training.command import train
@@ -56,5 +56,5 @@ def write_overlays(examples: list[Example], path: Path) -> None:
     for row, example in enumerate(examples):
         for column, (caption, picture) in enumerate(example.pictures.items()):
             ImageDraw.Draw(sheet).text((column * cell + 12, row * cell + 4), f"{example.rank}: {caption}", "black")
-            sheet.paste(picture, (column * cell + 12, row * cell + 20))
+            sheet.paste(open_picture(picture), (column * cell + 12, row * cell + 20))
     sheet.save(path)

@@ -1,46 +1,55 @@
 """`fewshot closed-set evaluate`."""
 
-import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from episodes.errors import InputError
 from episodes.scenes import ClassTable, Scene, SceneSet, find_scene_sets, open_scenes
-from fewshot import processes
+from fewshot.checkpoint import Checkpoint
 from fewshot.closed_set.segmenter import Ensemble
+from fewshot.evaluation.examples import Example, extremes, thumbnail
 from fewshot.evaluation.metrics import Scores, against_the_rest, confusion
-from fewshot.evaluation.outputs import Outputs
-from fewshot.evaluation.report import Example, Section, extremes, thumbnail
-from fewshot.evaluation.results import summarise
-from fewshot.evaluation.scoring import count_all
+from fewshot.evaluation.published import street_notes
+from fewshot.evaluation.report import Section
+from fewshot.evaluation.row import Row
+from fewshot.evaluation.run import Run
+from fewshot.evaluation.scoring import Progress, count_all
 from fewshot.prediction import winners
-from fewshot.run_folder import choose_folder
 from fewshot.settings import SceneEvaluateSettings
 
 
 def evaluate_command(settings: SceneEvaluateSettings) -> list[Section]:
-    processes.join()
-    folder = choose_folder(settings.logpath, "evaluate", settings.overwrite)
+    run = Run(settings)
     ensemble = Ensemble.open(settings)
-    targets = open_targets(settings, ensemble.classes)
-    outputs = Outputs(folder, ensemble.model.architecture, replace(settings, logpath=folder), ensemble.model.compute)
-    for target in targets:
-        started = time.perf_counter()
-        scores = score_scenes(ensemble, target, target.name, settings.nworker)
-        result = summarise(target.name, 0, [scores], time.perf_counter() - started, list(target.notes))
-        outputs.add(Section(result, examples(ensemble, target, scores)))
-    return outputs.finish()
+    architecture = ensemble.model.architecture
+    trained = [Checkpoint.read(path).training_settings for path in settings.load]
+
+    def row(target: SceneSet) -> Row:
+        return Row(
+            benchmark=target.name,
+            nshot=0,
+            runs=[len(target.scenes)],
+            images=[(scene,) for scene in target.scenes],
+            class_names=[ensemble.classes.names[index] for index in architecture.options["scored"]],
+            score_size=None,
+            notes=[*target.notes, *street_notes(target.name, trained)],
+            score=lambda title, progress: score_scenes(ensemble, target, title, settings.nworker, progress),
+            examples=lambda scores: examples(ensemble, target, scores),
+        )
+
+    rows = [row(target) for target in open_targets(settings, ensemble.classes)]
+    run.begin(rows, architecture, [model.network for model in ensemble.models], ensemble.model.compute)
+    return run.complete()
 
 
 def open_targets(settings: SceneEvaluateSettings, classes: ClassTable) -> list[SceneSet]:
     held = {path: find_scene_sets(path) for path in settings.datapath}
-    wanted: list[tuple] = [(path, name) for path, names in held.items() for name in names or [None]]
+    wanted: list[tuple] = [(path, name) for path, names in held.items() for name in names or (None,)]
     if settings.benchmark:
         # One that no folder holds is tried in the first, whose error shows the expected layout.
         missing = [name for name in settings.benchmark if not any(name in names for names in held.values())]
@@ -56,7 +65,9 @@ def open_targets(settings: SceneEvaluateSettings, classes: ClassTable) -> list[S
     ]
 
 
-def score_scenes(ensemble: Ensemble, target: SceneSet, description: str, workers: int | None = None) -> Scores:
+def score_scenes(
+    ensemble: Ensemble, target: SceneSet, description: str, workers: int | None = None, progress: Progress | None = None
+) -> Scores:
     """Each image's counts for each scored class, at its label's own size."""
     names, scored = ensemble.classes.names, ensemble.model.architecture.options["scored"]
 
@@ -70,7 +81,7 @@ def score_scenes(ensemble: Ensemble, target: SceneSet, description: str, workers
         counts = confusion(predicted[None], ensemble.model.compute.move(truth)[None], len(names))
         return against_the_rest(counts)[:, scored]
 
-    counts = count_all(target.scenes, load, count, (len(scored), 2, 2), description, workers=workers)
+    counts = count_all(target.scenes, load, count, (len(scored), 2, 2), description, workers=workers, progress=progress)
     return Scores(np.tile(np.array(names)[scored], (len(counts), 1)), counts)
 
 
@@ -81,8 +92,6 @@ def examples(ensemble: Ensemble, target: SceneSet, scores: Scores) -> list[Examp
         predicted = ensemble.logits(ensemble.view(image)).argmax(dim=0).byte().cpu().numpy()
         # Overlays count classes from 1, and void wraps round to 0, which they leave alone.
         shown = {"image": np.zeros_like(truth), "truth": truth + np.uint8(1), "prediction": predicted + np.uint8(1)}
-        pictures: dict[str, Image.Image] = {
-            caption: thumbnail(image, labels, ensemble.classes.colours) for caption, labels in shown.items()
-        }
+        pictures = {caption: thumbnail(image, labels, ensemble.classes.colours) for caption, labels in shown.items()}
         chosen.append(Example(rank, target.scenes[index].id, score, pictures))
     return chosen

@@ -47,6 +47,10 @@ class Scores:
     def join(cls, runs: Sequence["Scores"]) -> "Scores":
         return cls(np.concatenate([run.classes for run in runs]), np.concatenate([run.counts for run in runs]))
 
+    def split(self, lengths: Sequence[int]) -> list["Scores"]:
+        """Undo `join`."""
+        return [self[run] for run in np.split(np.arange(len(self.counts)), np.cumsum(lengths)[:-1])]
+
     def __getitem__(self, episodes: np.ndarray) -> "Scores":
         return Scores(self.classes[episodes], self.counts[episodes])
 

@@ -11,11 +11,8 @@ from episodes.sampler import Sampler
 from fewshot.checkpoint import Checkpoint
 from fewshot.console import say
 from fewshot.data import chosen_benchmarks
+from fewshot.evaluation.published import ALL_CLASSES_FOLD, official_episodes, source_notes
 from fewshot.settings import EvaluateSettings
-
-EPISODES = {"fss": 2400, "pascal": 1000}
-USUAL_EPISODES = 1200
-ALL_CLASSES_FOLD = 4
 
 
 @dataclass(frozen=True)
@@ -43,16 +40,14 @@ def make_plan(settings: EvaluateSettings) -> Plan:
         dataset = open_dataset(name, settings.datapath, "test", fold, settings.ignore_index)
         if dataset.skipped:
             say(f"{name}: skipped {len(dataset.skipped)} item(s); `fewshot data check` says why.")
-        if name == "pascal" and trained_fold is not None and (trained_fold != fold or fold == ALL_CLASSES_FOLD):
-            dataset = replace(dataset, notes=(*dataset.notes, "the checkpoint was trained on these classes"))
-        plan.datasets[name] = dataset
+        plan.datasets[name] = replace(dataset, notes=(*dataset.notes, *source_notes(name, fold, trained)))
         if replay:
             plan.sets.update({key: replay.runs(*key, dataset) for key in replay.sets if key[0] == name})
             continue
         seen = trained_images(settings, trained) if name == CUSTOM else set()
         if any(sample.id in seen for sample in dataset.samples):
             say("The checkpoint was trained on this folder, so only the images that it held out are queries.")
-        count = settings.episodes or EPISODES.get(name, USUAL_EPISODES)
+        count = settings.episodes or official_episodes(name)
         seeds = range(settings.seed, settings.seed + settings.runs)
         for shots in settings.nshot:
             plan.sets[name, shots] = [Sampler(dataset, shots, seed, seen).take(count) for seed in seeds]

@@ -1,6 +1,10 @@
 """Running a method over episodes."""
 
+import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from threading import Event
 from typing import TypeVar
 
 import numpy as np
@@ -11,15 +15,26 @@ from torch import Tensor
 from episodes.loader import Batch, Loader
 from episodes.prefetch import prefetch
 from episodes.sampler import Episode
-from fewshot import processes
-from fewshot.console import progress
+from fewshot import console, processes
 from fewshot.evaluation.metrics import Scores, confusion
+from fewshot.stopping import deferred_stop
 from hypercorr.methods import Method
 
 GPU_BATCH = 32
+SAVE_SECONDS = 5
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What lets counting stop and go on."""
+
+    counts: Tensor
+    """Those of the first items, which need no counting."""
+    keep: Callable[[Tensor], None]
+    """Is given all the counts so far: every few seconds, before Ctrl-C or SIGTERM acts, and at the end."""
 
 
 @torch.no_grad()
@@ -37,6 +52,7 @@ def score_episodes(
     description: str,
     batch_size: int | None = None,
     workers: int | None = None,
+    progress: Progress | None = None,
 ) -> Scores:
     compute = method.backbone.compute
     step = batch_size or (GPU_BATCH if compute.device.type == "cuda" else 1)
@@ -47,7 +63,7 @@ def score_episodes(
     def count(batch: Batch) -> Tensor:
         return confusion(predict_masks(method, batch), compute.move(batch.query_masks))
 
-    counts = count_all(episodes, loader.batch, count, (2, 2), description, step, workers)
+    counts = count_all(episodes, loader.batch, count, (2, 2), description, step, workers, progress)
     return Scores(np.array([episode.class_name for episode in episodes]), counts)
 
 
@@ -59,16 +75,42 @@ def count_all(
     description: str,
     step: int = 1,
     workers: int | None = None,
+    progress: Progress | None = None,
 ) -> np.ndarray:
-    """Each item's counts, [items, *shape]. The processes share the batches, and all get the whole result."""
-    starts = processes.share(range(0, len(items), step))
-    batches = prefetch(lambda start: load(items[start : start + step]), starts, workers)
-    counted = []
-    with progress(description, len(items), "image", leave=False) as bar:
-        for batch in batches:
-            counted.append(count(batch))
-            bar.update(min(len(counted[-1]) * processes.count(), len(items) - bar.n))
-    counts = torch.zeros(len(items), *shape, dtype=torch.int64)
-    if counted:
-        counts[starts[0] : starts[-1] + step] = torch.cat(counted)
-    return processes.summed(counts).numpy()
+    """Each item's counts, [items, *shape]. The processes share the batches, and all get the whole result.
+
+    They take one batch each in a round, so what is counted is always the first items, however many processes go on.
+    """
+    counts, done = torch.zeros(len(items), *shape, dtype=torch.int64), 0
+    if progress and (done := len(progress.counts)):
+        counts[:done] = progress.counts
+    stride, offset = step * processes.count(), step * processes.rank()
+    batches = prefetch(
+        lambda start: load(items[start : start + step]), range(done + offset, len(items), stride), workers
+    )
+    # Reading counts waits for the GPU, so they stay there until they are needed.
+    pending: dict[int, Tensor] = {}
+    saved_at = time.monotonic()
+    with (
+        console.progress(description, len(items), "image", leave=False, initial=done) as bar,
+        deferred_stop() if progress else nullcontext(Event()) as stop,
+    ):
+        for first in range(done, len(items), stride):
+            if first + offset < len(items):
+                pending[first + offset] = count(next(batches))
+            end = min(first + stride, len(items))
+            bar.update(end - first)
+            wishes = torch.tensor([+stop.is_set(), +(time.monotonic() - saved_at > SAVE_SECONDS)])
+            stopped, due = processes.summed(wishes).tolist() if progress else (False, False)
+            if stopped or due or end == len(items):
+                for start in list(pending):
+                    counts[start : start + step] = pending.pop(start)
+                processes.summed(counts[done:end])
+                if progress:
+                    progress.keep(counts[:end])
+                done, saved_at = end, time.monotonic()
+            if stopped:
+                raise KeyboardInterrupt
+    if stop.is_set():  # It came during the last save.
+        raise KeyboardInterrupt
+    return counts.numpy()

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from fewshot.settings.shared import HardwareSettings, LoopSettings, MemberSettings, QuerySettings, RunSettings
+from fewshot.settings.scoring import ScoringSettings
+from fewshot.settings.shared import HardwareSettings, LoopSettings, MemberSettings, QuerySettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +48,7 @@ class SceneModelSettings(HardwareSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SceneEvaluateSettings(RunSettings, SceneModelSettings):
+class SceneEvaluateSettings(ScoringSettings, SceneModelSettings):
     """Score a closed-set network on one or more domains."""
 
     datapath: tuple[Path, ...] = (Path("datasets"),)

@@ -5,14 +5,8 @@ from pathlib import Path
 from typing import Literal
 
 from fewshot.settings.base import DataSettings, Settings
-from fewshot.settings.shared import (
-    LoopSettings,
-    MemberSettings,
-    ModelSettings,
-    PredictorSettings,
-    QuerySettings,
-    RunSettings,
-)
+from fewshot.settings.scoring import ScoringSettings
+from fewshot.settings.shared import LoopSettings, MemberSettings, ModelSettings, PredictorSettings, QuerySettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +50,7 @@ class RevtSettings(MemberSettings, TrainSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateSettings(CacheSettings, RunSettings, DataSettings, PredictorSettings):
+class EvaluateSettings(CacheSettings, ScoringSettings, DataSettings, PredictorSettings):
     """Score a method on benchmark episodes."""
 
     benchmark: tuple[str, ...] = ()

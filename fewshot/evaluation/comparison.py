@@ -1,0 +1,63 @@
+"""Gains over earlier evaluations. Pairing the episodes gives narrower intervals than two scores have alone."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from episodes.errors import InputError
+from fewshot.evaluation.metrics import Scores
+from fewshot.evaluation.record import COUNTS_FILE, Record, Tally
+from fewshot.evaluation.results import Comparison, mean_miou, mean_per_class
+from fewshot.evaluation.row import Row
+
+
+class Earlier:
+    """A run that --compare names."""
+
+    def __init__(self, folder: Path) -> None:
+        if not (folder / COUNTS_FILE).is_file():
+            raise InputError(
+                f"--compare {folder} has no {COUNTS_FILE}. Give the --logpath of an evaluation; one that an older "
+                "fewshot made kept no counts, and must be run again."
+            )
+        self.folder, self.record = folder, Record.read(folder)
+        self.other_masks: list[str] = []
+        """The rows that turned out to have the same names but other truth."""
+
+    def tally(self, row: Row) -> Tally:
+        """Its counts of the same episodes, or a refusal."""
+        tallies = {tally.title: tally for tally in self.record.tallies}
+        start = f"Cannot compare with {self.folder}:"
+        if not (tally := tallies.get(row.title)):
+            raise InputError(f"{start} it has no {row.title}, only {', '.join(tallies)}. Evaluate the same rows.")
+        if difference := tally.difference(row):
+            same = f"at its size, with --replay {self.folder / 'episodes.json'}" if row.nshot else "on its data"
+            raise InputError(f"{start} its {row.title} {difference}. Evaluate {same}.")
+        if not tally.finished:
+            raise InputError(f"{start} its {row.title} is not finished. Finish it with --resume.")
+        return tally
+
+    def comparison(self, row: Row, ours: Scores) -> Comparison | None:
+        theirs = Scores(ours.classes, self.tally(row).counts.numpy())
+        if not np.array_equal(ours.counts.sum(axis=-1), theirs.counts.sum(axis=-1)):
+            self.other_masks.append(row.title)
+            return None
+        runs = theirs.split(row.runs)
+        return Comparison(
+            logpath=str(self.folder),
+            miou=mean_miou(runs),
+            miou_gain=mean_miou(ours.split(row.runs)) - mean_miou(runs),
+            miou_gain_margin=ours.margin(against=theirs),
+            per_class=mean_per_class(runs),
+        )
+
+
+def refuse_other_masks(compared: Sequence[Earlier]) -> None:
+    """This shows only once the pixels are counted, so it is said last, when it costs no results."""
+    for earlier in compared:
+        if earlier.other_masks:
+            raise InputError(
+                f"Cannot compare with {earlier.folder}: its {', '.join(earlier.other_masks)} had other masks under "
+                "the same names. The scores are written without that comparison; evaluate both on the same data."
+            )

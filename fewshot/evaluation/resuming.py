@@ -1,0 +1,50 @@
+"""An evaluation goes on only where the rest will be counted as its beginning was."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from episodes.errors import InputError
+from fewshot.evaluation.record import Record
+from fewshot.evaluation.row import Row
+from fewshot.evaluation.stamps import Stamper
+from fewshot.settings import flag
+
+# Where things are, whose content is checked instead; how the work is shared out; and what is only shown.
+FREE_TO_CHANGE = {
+    *("datapath", "logpath", "load", "backbone_weights", "replay"),
+    *("device", "bsz", "nworker", "cache_gb"),
+    "compare",
+}
+
+
+def refuse_changes(folder: Path, earlier: Record, now: Record, rows: Sequence[Row], stamper: Stamper) -> None:
+    if change := next(changes(earlier, now, rows, stamper), None):
+        raise InputError(
+            f"The evaluation in {folder} {change}. Resume it unchanged, or start again with --overwrite in place of "
+            "--resume."
+        )
+
+
+def changes(earlier: Record, now: Record, rows: Sequence[Row], stamper: Stamper) -> Iterator[str]:
+    for name, value in now.settings.items():
+        # The model says what a default came to, so naming that default is no change.
+        then, value = earlier.model.get(name, earlier.settings.get(name, value)), now.model.get(name, value)
+        if name not in FREE_TO_CHANGE and then != value:
+            yield f"has {flag(name)} {as_typed(then)}, not {as_typed(value)}"
+    if (earlier.weights_hash, earlier.model) != (now.weights_hash, now.model):
+        given = now.settings.get("load") or now.settings.get("backbone_weights") or now.model["backbone"]
+        yield f"began with other weights than those of {as_typed(given)}"
+    then, value = (", ".join(tally.title for tally in record.tallies) for record in (earlier, now))
+    if then != value:
+        yield f"is of {then}, not of {value}"
+    for tally, row in zip(earlier.tallies, rows, strict=True):
+        if difference := tally.difference(row):
+            yield f"does not match this one: its {row.title} {difference}"
+        # Only what was counted matters, so a damaged image that stopped the run can be repaired.
+        for episode, place in (stamper(row.images[: len(tally.counts)]) != tally.stamps).nonzero().tolist():
+            yield f"began on other data: image {row.images[episode][place].id} of {row.benchmark} or its mask changed"
+
+
+def as_typed(value: object) -> str:
+    text = " ".join(map(str, value)) if isinstance(value, list) else str(value)
+    return "at its default" if value in (None, []) else text

@@ -1,0 +1,56 @@
+"""Results as text."""
+
+from collections.abc import Sequence
+
+from fewshot.evaluation.results import Comparison, Result
+
+MOST_CLASSES_PRINTED = 20
+
+
+def with_spread(value: float | None, deviation: float | None = None) -> str:
+    return f"{value:.2f}" + ("" if deviation is None else f" ± {deviation:.2f}")
+
+
+def gain(comparison: Comparison) -> str:
+    return f"{comparison.miou_gain:+.2f} ± {comparison.miou_gain_margin:.2f}"
+
+
+def printable(text: str) -> str:
+    """With escapes for the bytes of file names that are not UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def cells(result: Result) -> dict[str, str]:
+    """A row by its headings. ± is the standard deviation over runs, and beside a gain half its interval."""
+    miou = with_spread(result.miou, result.miou_std)
+    gains = {f"gain over {each.logpath}": gain(each) for each in result.comparisons}
+    if not result.nshot:
+        return {"target": result.benchmark, "images": str(result.episodes), "mIoU": miou} | gains
+    return {
+        "benchmark": result.benchmark,
+        "shots": str(result.nshot),
+        "episodes": f"{len(result.runs)} x {result.episodes}",
+        "mIoU": miou,
+        "FB-IoU": with_spread(result.fb_iou, result.fb_iou_std),
+        "all-foreground mIoU": with_spread(result.all_foreground_miou),
+    } | gains
+
+
+def headings(results: Sequence[Result]) -> list[str]:
+    return list(dict.fromkeys(heading for result in results for heading in cells(result)))
+
+
+def table(results: Sequence[Result]) -> str:
+    rows = [columns := headings(results)]
+    for result in results:
+        classes = result.per_class if 1 < len(result.per_class) <= MOST_CLASSES_PRINTED else {}
+        named = [cells(result), *({columns[0]: f"  {name}", "mIoU": f"{iou:.2f}"} for name, iou in classes.items())]
+        rows += [[row.get(heading, "") for heading in columns] for row in named]
+    rows = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    if any(result.comparisons for result in results):
+        lines += ["", "A gain is in mIoU, with its paired 95% interval."]
+    if notes := dict.fromkeys(printable(f"{each.benchmark}: {note}") for each in results for note in each.notes):
+        lines += ["", "Not comparable with published scores:" if results[0].nshot else "Notes:", *notes]
+    return "\n".join(lines)

@@ -1,0 +1,14 @@
+"""The flags that both evaluate commands have."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from fewshot.settings.shared import RunSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoringSettings(RunSettings):
+    resume: bool = False
+    """Go on with the evaluation in --logpath. Give its other flags again."""
+    compare: tuple[Path, ...] = ()
+    """The --logpath of earlier evaluations of the same episodes or images, to show the gain over each."""
