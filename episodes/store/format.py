@@ -4,16 +4,19 @@ Attributes: `format`, `version`, `benchmark`. Arrays, all uint8 and contiguous: 
 `index`, an `Index` as JSON.
 """
 
+import json
 import zlib
 from typing import Literal, TypedDict
 
 import numpy as np
 
-from episodes.dataset import Split
+from episodes.dataset import IGNORE, Split
+from episodes.schema import parsed, require
 
 FORMAT = "fewshot-store"
 VERSION = 1
 SUFFIXES = (".h5", ".hdf5")
+MAX_SIZE = 4096
 
 
 class Row(TypedDict):
@@ -41,6 +44,20 @@ class Index(TypedDict):
     rows: list[Row]
     views: dict[str, View | str]
     """By `view_key`; a string says why that split could not be opened."""
+
+
+def read_index(text: bytes) -> Index:
+    """Anything but a whole index is a ValueError."""
+    index: Index = parsed(json.loads(text), Index, "index", {})
+    rows, views = index["rows"], index["views"]
+    keys = {view_key(split, fold) for split in set(index["splits"]) for fold in index["folds"]}
+    require(keys and keys == views.keys(), "its views are not those of its splits and folds")
+    require(len({row["id"] for row in rows}) == len(rows), "two images have one id")
+    require(all(len(set(row["classes"])) == len(row["classes"]) < IGNORE for row in rows), "a row has too many classes")
+    for view in (view for view in views.values() if not isinstance(view, str)):
+        present = {row for row in view["rows"] if 0 <= row < len(rows)}
+        require(len(present) == len(view["rows"]), "a view lists a row twice, or one that is not there")
+    return index
 
 
 def view_key(split: Split, fold: int) -> str:

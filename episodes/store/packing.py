@@ -14,9 +14,8 @@ from episodes.files import atomic_write
 from episodes.readers.folders import find_folder, not_found
 from episodes.readers.source import Source, distinct_samples
 from episodes.readers.threads import in_threads
-from episodes.store.format import FORMAT, SUFFIXES, VERSION, Index, Row, View, checksum, view_key
+from episodes.store.format import FORMAT, MAX_SIZE, SUFFIXES, VERSION, Index, Row, View, checksum, view_key
 
-MAX_SIZE = 4096
 # For the index and HDF5's own records, and so that the disk is not left quite full.
 SPARE_BYTES = 16_000_000
 

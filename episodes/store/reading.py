@@ -4,7 +4,6 @@ h5py only finds the arrays. Pixels are then plain reads at known offsets, so no 
 threads, forked workers or runs.
 """
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,16 +17,19 @@ from episodes.errors import InputError
 from episodes.images import resize_image
 from episodes.masks import resize_labels
 from episodes.readers.custom import CUSTOM
+from episodes.readers.folders import NAMES
 from episodes.readers.labels import keep_classes
 from episodes.readers.locate import list_folder
 from episodes.readers.reader import MissingSplitError
 from episodes.readers.source import Source
-from episodes.store.format import FORMAT, SUFFIXES, VERSION, Index, Row, checksum, view_key
+from episodes.schema import require
+from episodes.store.format import FORMAT, MAX_SIZE, SUFFIXES, VERSION, Index, Row, checksum, read_index, view_key
 
 if TYPE_CHECKING:
     import h5py
 
 PACK_AGAIN = "Make it again with `fewshot data pack`."
+MAX_INDEX_BYTES = 1 << 30  # Some ten million images.
 
 
 @dataclass(frozen=True)
@@ -84,18 +86,19 @@ def open_store(path: Path, ignore_index: int | None = None) -> Source:
     with _open(path) as file:
         name = str(file.attrs["benchmark"])
         images, labels, text = (_plain_array(file, array) for array in ("images", "labels", "index"))
-        index: Index = json.loads(text[()].tobytes())
+        require(text.size <= MAX_INDEX_BYTES, "its index is too large")
+        index = read_index(text[()].tobytes())
         count, size = len(index["rows"]), labels.shape[-1]
-        if images.shape != (count, size, size, 3) or labels.shape != (count, size, size):
-            raise ValueError("its arrays do not match its index")
+        require(size <= MAX_SIZE, f"its images are over {MAX_SIZE} pixels a side")
+        require(images.shape[:3] == labels.shape == (count, size, size), "its arrays do not match its index")
+        require(images.shape[3:] == (3,), "its images are not RGB")
         arrays = Arrays(path.absolute(), size, images.id.get_offset(), labels.id.get_offset())
         splits, folds, packed_with = tuple(index["splits"]), tuple(index["folds"]), index["ignore_index"]
     if name == CUSTOM and ignore_index not in (None, packed_with):
         raise InputError(f"{path} was packed with ignore_index {packed_with}, not {ignore_index}. {PACK_AGAIN}")
 
     def read(split: Split, fold: int) -> Dataset:
-        with _refusing_damage(path):
-            return _dataset(arrays, index, view_key(split, fold))
+        return _dataset(arrays, index, view_key(split, fold))
 
     return Source(name=name, path=path, layout=f"packed at {size}×{size}", splits=splits, folds=folds, read=read)
 
@@ -139,6 +142,7 @@ def _open(path: Path) -> Iterator["h5py.File"]:
                 f"{path} has format version {version}, and this fewshot reads up to {VERSION}. "
                 "Upgrade fewshot, or pack the data again."
             )
+        require(version >= 1 and str(file.attrs["benchmark"]) in NAMES, "its version or benchmark is unknown")
         yield file
 
 
@@ -148,7 +152,7 @@ def _refusing_damage(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, LookupError, TypeError, ValueError, RuntimeError) as error:
+    except (OSError, LookupError, TypeError, ValueError, OverflowError, RuntimeError) as error:
         raise InputError(f"{path} is truncated, damaged or not a packed data set ({error}). {PACK_AGAIN}") from error
 
 

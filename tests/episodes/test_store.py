@@ -1,3 +1,4 @@
+import json
 import multiprocessing
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -149,13 +150,39 @@ def test_a_truncated_file_is_refused(store, kept):
 
 
 @pytest.mark.parametrize(
-    ("attributes", "message"), [({"version": 2}, "format version 2"), ({"format": "keras"}, "not one that")]
+    ("attributes", "message"),
+    [
+        ({"version": 2}, "format version 2"),
+        ({"format": "keras"}, "not one that"),
+        ({"version": np.inf}, "damaged"),
+        ({"benchmark": "../up"}, "benchmark is unknown"),
+    ],
 )
 def test_newer_and_foreign_files_are_refused(store, attributes, message):
     with h5py.File(store, "r+") as file:
         file.attrs.update(attributes)
     with pytest.raises(InputError, match=message):
         open_dataset("lung", store)
+
+
+def test_a_bad_index_is_refused(store):
+    with h5py.File(store) as file:
+        whole = json.loads(file["index"][()].tobytes())
+    ((key, view),), (row, *rows) = whole["views"].items(), whole["rows"]
+    for change, message in [
+        ({"folds": []}, "splits and folds"),
+        ({"splits": ["all"]}, "splits must be one of"),
+        ({"rows": [row | {"id": 1}, *rows]}, "id must be text"),
+        ({"rows": [rows[0], *rows]}, "one id"),
+        ({"rows": [row | {"classes": list(map(str, range(300)))}, *rows]}, "too many classes"),
+        ({"views": {key: view | {"rows": [0, -1]}}}, "not there"),
+        ({"views": {key: view | {"notes": [[]]}}}, "notes must be text"),
+    ]:
+        with h5py.File(store, "r+") as file:
+            del file["index"]
+            file["index"] = np.frombuffer(json.dumps(whole | change).encode(), np.uint8)
+        with pytest.raises(InputError, match=rf"lung\.h5.*{message}"):
+            open_dataset("lung", store)
 
 
 @pytest.mark.parametrize("link", ["external link", "external storage", "virtual"])
