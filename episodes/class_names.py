@@ -1,7 +1,7 @@
 """Names for the classes of a set of masks, from Python or from `classes.txt`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +17,8 @@ _COLOUR = rf"(?:#(?P<hex>[0-9a-fA-F]{{6}})|(?P<r>\d{{1,3}}){_GAP}(?P<g>\d{{1,3}}
 _NAME = r"(?P<name>.+?)"
 _COLOUR_LINES = (re.compile(_COLOUR + _GAP + _NAME), re.compile(_NAME + _GAP + _COLOUR))
 _NUMBERED_LINE = re.compile(rf"(?P<index>\d+)\.?{_GAP}{_NAME}")
+_COLUMN = r"(?:id|index|value|class|label|name|colou?r|[rgb])"
+_HEADER = re.compile(rf"{_COLUMN}(?:{_GAP}{_COLUMN})+", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -56,13 +58,13 @@ def given_names(names: Mapping[int, str] | Sequence[str] | None) -> Names:
 def read_names(path: Path) -> Names:
     """Line i names index i, unless every line gives its own index or colour."""
     lines = [composed(line) for line in read_lines(path)]
-    if not lines:
-        raise InputError(f"{path} is empty. Write one class name a line, starting with index 0, or delete it.")
+    if len(lines) > 1 and _HEADER.fullmatch(lines[0]):
+        lines = lines[1:]
     for pattern in _COLOUR_LINES:
         if len(matches := _matching(pattern, lines)) == len(lines):
-            return Names(str(path), by_colour={_colour(match): match["name"] for match in matches}, from_file=True)
+            return Names(str(path), by_colour=_named(matches, _colour, path), from_file=True)
     if len(matches := _matching(_NUMBERED_LINE, lines)) == len(lines):
-        return Names(str(path), by_index={int(match["index"]): match["name"] for match in matches}, from_file=True)
+        return Names(str(path), by_index=_named(matches, lambda match: int(match["index"]), path), from_file=True)
     if lines[:2] == ["__ignore__", "_background_"]:  # LabelMe's lists start at index -1.
         lines = lines[1:]
     return Names(str(path), by_index=dict(enumerate(lines)), from_file=True)
@@ -70,6 +72,14 @@ def read_names(path: Path) -> Names:
 
 def _matching(pattern: re.Pattern[str], lines: list[str]) -> list[re.Match[str]]:
     return [match for line in lines if (match := pattern.fullmatch(line))]
+
+
+def _named(matches: list[re.Match[str]], key: Callable[[re.Match[str]], int], path: Path) -> dict[int, str]:
+    named: dict[int, str] = {}
+    for match in matches:
+        if (other := named.setdefault(key(match), match["name"])) != match["name"]:
+            raise InputError(f"{path} gives {other!r} and {match['name']!r} one index or colour. Give each its own.")
+    return named
 
 
 def _colour(match: re.Match[str]) -> int:

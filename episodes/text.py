@@ -1,18 +1,24 @@
 """Text and JSON files, whichever editor saved them."""
 
+import io
 import json
 from pathlib import Path
 from typing import Any
 
 from episodes.errors import InputError
 
+# Enough to tell that a huge file is no text, without reading it all.
+_FIRST_CHARACTERS = 4096
 
-def read_text(path: Path | str) -> str:
-    """The text of a UTF-8 file, with or without a byte-order mark, and with every line end as a newline."""
+
+def read_text(path: Path | str, errors: str = "strict") -> str:
+    """The text of a UTF-8 or UTF-16 file, without its byte-order mark, and with every line end as a newline."""
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text (at byte {error.start}). Save it again as UTF-8.") from error
+        with Path(path).open("rb") as raw, io.TextIOWrapper(raw, json.detect_encoding(raw.peek()), errors) as file:
+            text = file.read(_FIRST_CHARACTERS)
+            text += "" if "\0" in text else file.read()
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     if "\0" in text:
@@ -21,15 +27,16 @@ def read_text(path: Path | str) -> str:
 
 
 def read_lines(path: Path | str) -> list[str]:
-    """The lines that are not empty, stripped."""
-    return [line for raw in read_text(path).splitlines() if (line := raw.strip())]
+    """A list's lines, stripped, without empty ones and `# comments`."""
+    lines = [line for raw in read_text(path).splitlines() if (line := raw.strip()) and line.split()[0].strip("#")]
+    if not lines:
+        raise InputError(f"{path} is empty. Write one name a line, or delete it.")
+    return lines
 
 
 def read_json(path: Path | str) -> Any:
+    text = read_text(path)
     try:
-        return json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"{path} is not valid JSON: {error.msg} (line {error.lineno}, column {error.colno}). "
-            "Correct it or export it again."
-        ) from error
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}. Correct it or export it again.") from error

@@ -1,6 +1,5 @@
 """Labels painted over their image."""
 
-import colorsys
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,13 +8,6 @@ from PIL import Image
 from episodes.encoding import Colour
 
 OPACITY = 110
-GOLDEN_TURN = 0.618034
-
-
-def default_colours(count: int) -> tuple[Colour, ...]:
-    """Well-spread hues, starting from a cyan that stands out on skin, X-rays and fields."""
-    shades = (colorsys.hsv_to_rgb((0.5 + index * GOLDEN_TURN) % 1, 0.9, 255) for index in range(count))
-    return tuple((round(red), round(green), round(blue)) for red, green, blue in shades)
 
 
 def palette_image(labels: np.ndarray, colours: Sequence[Colour]) -> Image.Image:

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from episodes.annotations import Annotated, read_annotated
 from episodes.class_names import is_ignored
+from episodes.colours import default_colours
 from episodes.dataset import IGNORE
 from episodes.decoding import describe
 from episodes.encoding import Colour
@@ -21,7 +22,6 @@ from episodes.images import read_image, resize_image
 from episodes.masks import check_same_shape, read_label_maps, resize_labels
 from episodes.sampler import MAX_SHOTS
 from fewshot.console import say
-from fewshot.overlay import default_colours
 from fewshot.tiling import support_windows
 
 Names = Mapping[int, str] | Sequence[str]
@@ -89,6 +89,8 @@ def from_annotated(annotated: Annotated, size: int, tile: int | None) -> Support
     require_shots(len(dataset.samples), dataset.name)
     for skipped in dataset.skipped:
         say(f"Not used as a support: {skipped.what} ({skipped.why}).")
+    if annotated.unshown:
+        say(f"No support shows {', '.join(map(repr, annotated.unshown))} of classes.txt, so no mask will.")
 
     def read(number: int) -> tuple[np.ndarray, np.ndarray]:
         sample = dataset.samples[number]
@@ -104,7 +106,7 @@ def from_annotated(annotated: Annotated, size: int, tile: int | None) -> Support
 
 def read_supports(path: Path, ignore_index: int | None) -> Annotated:
     """Index 0 stays background even if it has a name, so that predicted masks hold the user's own values."""
-    return read_annotated(path.expanduser(), ignore_index, zero_is_class=False)
+    return read_annotated(path.expanduser(), ignore_index, zero_is_class=False, max_images=MAX_SHOTS)
 
 
 def unseen_class(name: str) -> InputError:

@@ -1,5 +1,6 @@
 """A user's own labelled data, in any of the formats of the table below."""
 
+import math
 import os
 from pathlib import Path
 
@@ -19,16 +20,21 @@ def is_annotated(path: str | os.PathLike) -> bool:
 
 
 def read_annotated(
-    path: str | os.PathLike, ignore_index: int | None = None, *, zero_is_class: bool = True
+    path: str | os.PathLike,
+    ignore_index: int | None = None,
+    *,
+    zero_is_class: bool = True,
+    max_images: float = math.inf,
 ) -> Annotated:
     """Check the data and list its samples, whose pixels are decoded on demand.
 
     If `classes.txt` gives index 0 a name other than background, it is a class too, unless `zero_is_class` is false.
+    More than `max_images` are refused without reading them all.
     """
     path = Path(path)
     for layout in FORMATS:
         if layout.matches(path):
-            return layout.read(path, Options(ignore_index, zero_is_class))
+            return layout.read(path, Options(ignore_index, zero_is_class, max_images))
     for file in json_files(path):
         read_json(file)  # A broken file is the likelier cause than a wrong folder.
     problem = "holds no labelled images in a known layout" if path.exists() else "does not exist"

@@ -16,6 +16,7 @@ from episodes.errors import InputError
 from episodes.images import read_image
 from episodes.listing import composed, files_ending, image_files, name_key, subfolders
 from episodes.masks import resize_labels
+from episodes.text import read_text
 
 IMAGE_FOLDERS = ("images", "image", "imgs", "img")
 
@@ -28,12 +29,22 @@ class Annotated:
     colours: tuple[Colour, ...] | None
     files: tuple[Path, ...]
     """Every input file, so that outputs can keep clear of them."""
+    unshown: tuple[str, ...] = ()
+    """Classes that `classes.txt` names and no mask shows."""
 
 
 @dataclass(frozen=True)
 class Options:
     ignore_index: int | None
     zero_is_class: bool
+    max_images: float
+
+    def check_count(self, images: int, path: Path) -> None:
+        if images > self.max_images:
+            raise InputError(
+                f"{path} has over {self.max_images} labelled images. "
+                f"Give from 1 to {self.max_images}; five is usually enough."
+            )
 
 
 class Format(Protocol):
@@ -93,9 +104,9 @@ def json_files(path: Path) -> list[Path]:
 
 def mentions(file: Path, *keys: str) -> bool:
     """Whether a JSON file has these keys, without parsing it."""
-    with suppress(OSError):
-        content = file.read_bytes()
-        return all(f'"{key}"'.encode() in content for key in keys)
+    with suppress(InputError):
+        content = read_text(file, errors="replace")
+        return all(f'"{key}"' in content for key in keys)
     return False
 
 

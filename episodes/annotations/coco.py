@@ -67,6 +67,7 @@ def read(path: Path, options: Options) -> Annotated:
             int(entry["id"]): _IGNORED if int(entry["id"]) == options.ignore_index else _name(entry)
             for entry in sorted(content["categories"], key=lambda entry: int(entry["id"]))
         }
+        options.check_count(len(content["images"]), file)
         samples = _samples(content, names, file)
 
     shown = {name for sample in samples for name in sample.classes}

@@ -18,7 +18,7 @@ from episodes.annotations.base import (
     folders_named,
     sample_id,
 )
-from episodes.class_names import Names, read_names
+from episodes.class_names import Names, is_class, read_names
 from episodes.dataset import IGNORE, Skipped
 from episodes.encoding import Survey, decide_encoding
 from episodes.errors import InputError
@@ -52,6 +52,7 @@ def matches(path: Path) -> bool:
 
 def read(path: Path, options: Options) -> Annotated:
     image_folder, pairs, spare_masks = list_pairs(path)
+    options.check_count(len(pairs), path)
     names_file = find_names_file(path)
     names = read_names(names_file) if names_file else Names()
     with ThreadPoolExecutor(_THREADS) as pool:
@@ -69,7 +70,16 @@ def read(path: Path, options: Options) -> Annotated:
         )
     skipped = [Skipped(str(mask), SPARE_MASK) for mask in spare_masks]
     files = (*pairs, *pairs.values(), *spare_masks, *([names_file] if names_file else []))
-    return Annotated(build_dataset(path, encoding.classes, samples, skipped), encoding.values, encoding.colours, files)
+    dataset = build_dataset(path, encoding.classes, samples, skipped)
+    return Annotated(dataset, encoding.values, encoding.colours, files, _unshown(names, dataset.classes, options))
+
+
+def _unshown(names: Names, classes: tuple[str, ...], options: Options) -> tuple[str, ...]:
+    by_index = [name for index, name in names.by_index.items() if index not in (0, options.ignore_index)]
+    named = [*by_index, *names.by_colour.values()]
+    if set(named).isdisjoint(classes):  # Plain names were not matched to colours, so nothing is known of them.
+        return ()
+    return tuple(name for name in dict.fromkeys(named) if is_class(name) and name not in classes)
 
 
 def list_pairs(path: Path) -> tuple[Path, dict[Path, Path], list[Path]]:

@@ -88,6 +88,7 @@ def read(path: Path, options: Options) -> Annotated:
         if not isinstance(content, dict) or "shapes" not in content:
             skipped.append(Skipped(str(file), "it is no LabelMe file"))
             continue
+        options.check_count(len(samples) + 1, path)
         with reporting_malformed(file, "LabelMe"):
             names = {shape.name for shape in _shapes(content, file) if is_class(shape.name)}
             named = finder.find(content.get("imagePath") or "", [file.parent, *image_folders])

@@ -4,6 +4,7 @@ Ids and class names are known by sight, so delimiters, quotes, titles, headers a
 """
 
 import re
+import unicodedata
 from pathlib import Path
 
 from episodes.errors import InputError
@@ -15,8 +16,10 @@ CLASSES = ("nevus", "melanoma", "seborrheic_keratosis")
 def read_class_table(path: Path) -> dict[str, str]:
     """The class of each image id, by the id in capitals."""
     classes: dict[str, str] = {}
-    for number, line in enumerate(read_text(path).splitlines(), start=1):
-        cells = [re.sub(r"[\s_-]+", "_", cell.strip()).strip("'").lower() for cell in re.split(r'[,;\t|"]', line)]
+    # Only ASCII matters here, so a title in Windows' own encoding does no harm.
+    text = unicodedata.normalize("NFKC", read_text(path, errors="replace"))
+    for number, line in enumerate(text.splitlines(), start=1):
+        cells = [re.sub(r"[\s_-]+", "_", cell.strip()).strip("'.").lower() for cell in re.split(r'[,;\t|"]', line)]
         images = {match[1].upper() for cell in cells if (match := re.fullmatch(r"(isic_\d+)(\.jpg)?", cell))}
         names = {cell for cell in cells if cell in CLASSES}
         if not images:

@@ -73,6 +73,8 @@ def test_folders(tmp_path):
         ("Background\r\ncat\r\ndog\r\nabsent\r\n", {}, ("cat", "dog"), (1, 2), (0, 1, 2)),
         ("__ignore__\n_background_\ncat\ndog", {}, ("cat", "dog"), (1, 2), (0, 1, 2)),
         ("2: dog\n1: tabby cat", {}, ("tabby cat", "dog"), (1, 2), (0, 1, 2)),
+        ("# pets\nbackground\ncat\ndog", {}, ("cat", "dog"), (1, 2), (0, 1, 2)),
+        ("ID,Name\n1,cat\n2,dog", {}, ("cat", "dog"), (1, 2), (0, 1, 2)),
         ("unlabelled\ncat\ndog", {}, ("cat", "dog"), (1, 2), (255, 1, 2)),
         ("sky\nroad\nvoid", {}, ("sky", "road"), (0, 1), (1, 2, 255)),
         ("sky\nroad\nvoid", {"zero_is_class": False}, ("road",), (1,), (0, 1, 255)),
@@ -94,6 +96,18 @@ def test_classes_txt_names_colours(tmp_path, text):
     annotated = read_annotated(write(tmp_path, PAIR | {"masks/a.png": mask, "classes.txt": text}))
     assert (annotated.dataset.classes, annotated.colours) == (("roof",), ((255, 0, 0),))
     np.testing.assert_array_equal(labels_of(annotated), stripes(0, 1, 255))
+
+
+def test_json_in_utf_16_is_recognised_and_counted(tmp_path):
+    shape = {"label": "café", "points": [[1, 1], [9, 9]], "shape_type": "rectangle"}
+    coco = {"images": [{}, {}], "annotations": [], "categories": []}
+    write(tmp_path, {"a.png": PICTURE, "b.png": PICTURE, "coco/all.json": coco})
+    for name in ("a.json", "b.json"):
+        (tmp_path / name).write_text(json.dumps({"shapes": [shape]}, ensure_ascii=False), encoding="utf-16")
+    assert read_annotated(tmp_path, max_images=2).dataset.classes == ("café",)
+    for path in (tmp_path, tmp_path / "coco"):
+        with pytest.raises(InputError, match="over 1 labelled images"):
+            read_annotated(path, max_images=1)
 
 
 def test_one_line_names_a_binary_mask(tmp_path):
@@ -211,6 +225,7 @@ CAT = {"segmentation": [POLYGON]}
         (PAIR | {"masks/a_mask.png": stripes(1)}, "two masks"),
         (PAIR | {"masks/a.png": stripes(1)[:20]}, r"masks/a\.png is 60×20 pixels, but .*images/a\.png is 60×40"),
         (PAIR | {"masks/a.png": stripes(0)}, "Nothing is labelled"),
+        (PAIR | {"classes.txt": "1 cat\n1 cow\n2 dog"}, "'cat' and 'cow' one index"),
         (PAIR | {"classes.txt": "cat\ndog"}, r"index 2, which .*classes\.txt does not name"),
         (A | {"a.json": '{"shapes": ['}, r"a\.json is not valid JSON"),
         (A | {"c.json": coco(CAT) | {"categories": [{"id": 3, "name": " "}]}}, r"c\.json.*category 3 has no name"),

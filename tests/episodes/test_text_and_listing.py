@@ -2,21 +2,36 @@ import pytest
 
 from episodes.errors import InputError
 from episodes.listing import image_files, name_key, natural
+from episodes.readers.isic_classes import read_class_table
 from episodes.text import read_json, read_lines
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
 def test_lines_read_alike_however_saved(tmp_path, end, encoding):
-    (tmp_path / "a.txt").write_bytes(end.join(["café ", "", " dog", ""]).encode(encoding))
+    (tmp_path / "a.txt").write_bytes(end.join(["# mine", "café ", "", " dog", ""]).encode(encoding))
     assert read_lines(tmp_path / "a.txt") == ["café", "dog"]
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
-def test_other_encodings_are_refused(tmp_path, encoding):
-    (tmp_path / "a.txt").write_bytes("café".encode(encoding))
-    with pytest.raises(InputError, match=r"a\.txt is not UTF-8"):
+@pytest.mark.parametrize(
+    ("content", "message"), [("café".encode("cp1252"), "not UTF-8"), (b"BM6f\0\0", "not UTF-8"), (b"\n", "empty")]
+)
+def test_other_encodings_and_empty_lists_are_refused(tmp_path, content, message):
+    (tmp_path / "a.txt").write_bytes(content)
+    with pytest.raises(InputError, match=rf"a\.txt is {message}"):
         read_lines(tmp_path / "a.txt")
+
+
+def test_json_that_is_nested_endlessly_is_refused(tmp_path):
+    (tmp_path / "a.json").write_text("[" * 10**5)
+    with pytest.raises(InputError, match=r"a\.json is not valid JSON"):
+        read_json(tmp_path / "a.json")
+
+
+def test_a_class_table_may_be_in_windows_own_encoding_or_in_wide_letters(tmp_path):
+    for content in ("Lésions\nISIC_01;Nevus.".encode("cp1252"), "ISIC_01,\uff4eevus".encode("utf-16")):
+        (tmp_path / "a.csv").write_bytes(content)
+        assert read_class_table(tmp_path / "a.csv") == {"ISIC_01": "nevus"}
 
 
 def test_bad_json_and_missing_files_are_named(tmp_path):
