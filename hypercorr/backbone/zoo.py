@@ -2,11 +2,17 @@
 
 import difflib
 import inspect
+import re
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
+import huggingface_hub as hub
 import timm
 import torch
+from huggingface_hub.errors import HfHubHTTPError
 from torch import Tensor, nn
 
 from hypercorr.backbone.rules import Maps, rule_for
@@ -14,13 +20,15 @@ from hypercorr.errors import ModelError
 
 # A bare name means the weights that the papers use, which are torchvision's, not timm's default.
 PAPER_NETWORKS = ("resnet18", "resnet34", "resnet50", "resnet101", "vgg16")
+WEIGHTS_FILE = "model.safetensors"
 
 
 def full_name(name: str) -> str:
     """A timm name with the tag of its weights, so that it means the same weights in any version of timm."""
     if name in PAPER_NETWORKS:
         return f"{name}.tv_in1k"
-    if not timm.is_model(name):
+    # timm takes a name with a colon or a slash for a hub's repository or a folder.
+    if not timm.is_model(name) or not re.fullmatch(r"[\w.-]+", name):
         near = difflib.get_close_matches(name, timm.list_models()) or PAPER_NETWORKS
         raise ModelError(f"Unknown backbone {name!r}. Give a timm name, such as {', '.join(near)}.")
     try:
@@ -31,10 +39,20 @@ def full_name(name: str) -> str:
     return f"{name}.{config.tag}" if "." not in name and config and config.tag else name
 
 
+def outline_of(name: str) -> Any:
+    """The network with no memory behind its weights."""
+    with torch.device("meta"):
+        return timm.create_model(name)
+
+
+@cache
+def parameter_count(name: str) -> int:
+    return sum(parameter.numel() for parameter in outline_of(name).parameters())
+
+
 def create_network(name: str, pretrained: bool, state: Mapping[str, Tensor] | None) -> nn.Module:
     """Build a timm network that takes any image size if it can, with `state`, its pretrained weights or none."""
-    with torch.device("meta"):
-        outline: Any = timm.create_model(name)
+    outline = outline_of(name)
     accepted = inspect.signature(type(outline)).parameters
     any_size = {"dynamic_img_size": True, "strict_img_size": False}
     options: dict[str, Any] = {key: value for key, value in any_size.items() if key in accepted}
@@ -42,18 +60,32 @@ def create_network(name: str, pretrained: bool, state: Mapping[str, Tensor] | No
         options["pretrained_cfg_overlay"] = {"fixed_input_size": False}
     if rule_for(outline) is Maps:
         options["features_only"] = True
+    download, repository = pretrained and state is None, outline.pretrained_cfg.get("hf_hub_id")
     try:
-        network = timm.create_model(name, pretrained=pretrained and state is None, **options)
+        if download and repository and not cached_folder(repository).is_dir():
+            require_hub(repository)
+        network = timm.create_model(name, pretrained=download, **options)
     except Exception as error:  # The hub's client fails in many ways that share no type.
-        source = outline.pretrained_cfg.get("hf_hub_id")
-        where = f"model.safetensors from https://huggingface.co/{source}" if source else "a file of its weights"
+        file = f"{WEIGHTS_FILE} from https://huggingface.co/{repository}" if repository else "a file of its weights"
+        copy = f", or copy {cached_folder(repository)} from a machine that has used it" if repository else ""
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
         raise ModelError(
-            f"Could not get the backbone {name} ({str(error).strip().splitlines()[0]}). Bring {where} "
-            "and name it with --backbone-weights (in Python, backbone_weights=)."
+            f"Could not get the backbone {name} ({reason}). Bring {file}, put it anywhere and name it with "
+            f"--backbone-weights (in Python, backbone_weights=){copy}."
         ) from error
     if state is not None:
         load_state(network, state, name)
     return network
+
+
+def cached_folder(repository: str) -> Path:
+    return Path(hub.constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
+
+
+def require_hub(repository: str) -> None:
+    """Ask once: with no network, a download tries again for half a minute. Any answer will do."""
+    with suppress(HfHubHTTPError):
+        hub.get_hf_file_metadata(hub.hf_hub_url(repository, WEIGHTS_FILE))
 
 
 def load_state(network: nn.Module, state: Mapping[str, Tensor], name: str) -> None:

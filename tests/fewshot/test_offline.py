@@ -1,0 +1,29 @@
+import huggingface_hub as hub
+import pytest
+import timm
+
+from fewshot import ModelError, Segmenter
+from tests.helpers import refusal
+
+
+@pytest.fixture(autouse=True)
+def offline(tmp_path, monkeypatch):
+    monkeypatch.setattr(hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(hub.constants, "HF_HUB_CACHE", str(tmp_path))
+
+
+def test_a_missing_encoder_says_what_to_bring_and_where(shapes, tmp_path, capsys):
+    flags = ("--method", "segformer", "--backbone", "test_resnet", "--datapath", shapes, "--logpath", tmp_path / "run")
+    said = refusal(capsys, "closed-set", "train", *flags)
+    assert "model.safetensors from https://huggingface.co/timm/test_resnet" in said
+    assert "--backbone-weights" in said and str(tmp_path / "models--timm--test_resnet") in said
+
+
+def test_an_unreachable_hub_is_asked_once(monkeypatch):
+    def unreachable(*_):
+        raise ConnectionError
+
+    monkeypatch.setattr(hub, "get_hf_file_metadata", unreachable)
+    monkeypatch.setattr(timm.models._builder, "load_state_dict_from_hf", lambda *_, **__: pytest.fail("it retries"))
+    with pytest.raises(ModelError, match=r"ConnectionError.*Bring model\.safetensors"):
+        Segmenter(backbone="test_resnet")
