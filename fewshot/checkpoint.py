@@ -1,40 +1,20 @@
 """The checkpoint: a safetensors file that describes its own model."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
 from episodes.errors import InputError
-from fewshot.tensor_files import read_tensors, under, write_tensors
+from episodes.schema import parsed
+from fewshot.checkpoint_checks import check_contents
+from fewshot.checkpoint_header import RANGES, Architecture
+from fewshot.tensor_files import open_tensors, require_finite, under, write_tensors
+
+__all__ = ["Architecture", "Checkpoint"]
 
 FORMAT, VERSION = "fewshot checkpoint", 2
-
-
-@dataclass(frozen=True, kw_only=True)
-class Architecture:
-    method: str
-    backbone: str
-    """A timm name with its tag. For a user's module it is only a label, and is never imported."""
-    size: int
-    own_module: bool = False
-    backbone_checksum: str | None = None
-    taps: list[int] = field(default_factory=list)
-    options: dict[str, Any] = field(default_factory=dict)
-    """Further arguments of the method."""
-    tfi: str | None = None
-    """The adaptation to use unless another is asked for; None leaves it to the method."""
-    tfi_lr: float | None = None
-
-    @property
-    def closed_set(self) -> bool:
-        return "classes" in self.options
-
-    @property
-    def prefix(self) -> str:
-        """What the names of the trained tensors begin with."""
-        return "network" if self.closed_set else "head"
 
 
 @dataclass(frozen=True)
@@ -60,22 +40,29 @@ class Checkpoint:
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
         """Read one of ours, or one of released PATNet or HSNet."""
-        tensors, header = read_tensors(path)
+        tensors, header = open_tensors(path)
         if header is None and under("hpn_learner", tensors) and under("backbone", tensors):
-            return from_released(tensors)
+            return from_released(require_finite(tensors, path))
         if not isinstance(header, dict) or header.pop("format", None) != FORMAT:
             raise InputError(
                 f"{path} is a checkpoint for another model. Give one that fewshot, released PATNet or HSNet wrote; "
                 "a backbone's weights go in --backbone-weights."
             )
         try:
-            if (version := header.pop("version")) > VERSION:
+            if (version := parsed(header.pop("version", None), int, "version", RANGES)) > VERSION:
                 raise InputError(f"{path} was written by a newer fewshot. Upgrade fewshot to open it.")
-            if version == 1 and "segmenter" in header:
-                header["architecture"]["tfi"] = "none"  # It goes on predicting what it did when it was saved.
-            return cls(Architecture(**header.pop("architecture")), tensors, header)
-        except (KeyError, TypeError) as error:
-            raise InputError(f"{path} has a damaged header. Copy it again.") from error
+            architecture = parsed(header.pop("architecture", None), Architecture, "architecture", RANGES)
+            check_contents(architecture, require_finite(tensors, path), header)
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError(
+                f"{path} has a damaged header, or one that this fewshot does not know: {str(error)[:300].rstrip('.')}. "
+                "Copy it again, or upgrade."
+            ) from error
+        if version == 1 and "segmenter" in header:
+            architecture = replace(architecture, tfi="none")  # It goes on predicting what it did when it was saved.
+        return cls(architecture, tensors, header)
 
 
 def from_released(state: dict[str, Tensor]) -> Checkpoint:
@@ -85,12 +72,13 @@ def from_released(state: dict[str, Tensor]) -> Checkpoint:
     anchors = [state[key] for level in (1, 2, 3) if (key := f"reference_layer{level}.weight") in state]
     tensors |= {f"head.anchors.{level}": value for level, value in enumerate(anchors)}
 
-    options: dict[str, Any] = {}
     backbone = "resnet101" if under("backbone.layer3.22", state) else "resnet50"
-    if under("backbone.features", state):
-        backbone = "vgg16"
-        if anchors:
-            options["tap_anchors"] = [0, 0, 0, 0, 1, 1, 1]  # It splits VGG's taps where ResNet-50's levels end.
+    is_vgg = bool(under("backbone.features", state))
     method = "patnet" if anchors else "hsnet"
-    architecture = Architecture(method=method, backbone=f"{backbone}.tv_in1k", size=400, options=options, tfi="none")
+    architecture = Architecture(
+        method=method, backbone=f"{'vgg16' if is_vgg else backbone}.tv_in1k", size=400, tfi="none"
+    )
+    if is_vgg and anchors:
+        # It splits VGG's taps where ResNet-50's levels end.
+        architecture = replace(architecture, taps=list(range(7, 14)), options={"tap_anchors": [0, 0, 0, 0, 1, 1, 1]})
     return Checkpoint(architecture, tensors)

@@ -71,7 +71,7 @@ class Segmenter:
         label, factory = (None, normalizer) if callable(normalizer) else (normalizer, None)
         chosen = PredictorSettings.of(method=method, load=weights, backbone=name, normalizer=label, **settings)
         self.model = build_model(chosen, module, factory).adapting("none" if tfi is False else tfi, chosen.tfi_lr)
-        self.tile = tile
+        self.tile = None if tile is None else int(tile)
         self._fitted: Fitted | None = None
 
     def fit(
@@ -113,22 +113,24 @@ class Segmenter:
 
     def save(self, path: PathLike) -> None:
         """Write the model and the supports, resized, to one safetensors file."""
+        self.checkpoint().save(Path(path).expanduser())
+
+    def checkpoint(self) -> Checkpoint:
         supports = self._require_fitted().supports
         tensors = {"support.images": supports.images, "support.labels": supports.labels}
         header = {"legend": asdict(supports.legend), "shape": supports.shape, "tile": self.tile}
-        self.model.checkpoint(tensors, segmenter=header).save(Path(path).expanduser())
+        return self.model.checkpoint(tensors, segmenter=header)
 
     @classmethod
     def load(cls, path: PathLike, **settings: Any) -> "Segmenter":
         """Open what `save` wrote. `settings` are as in the constructor; a backbone of your own must be given again."""
         checkpoint = Checkpoint.read(Path(path).expanduser())
-        try:
-            header, tensors = checkpoint.sections["segmenter"], checkpoint.tensors
-            legend = Legend(**header["legend"])
-            supports = Supports(tensors["support.images"], tensors["support.labels"], legend, header["shape"])
-            settings = {"tile": header["tile"]} | settings
-        except (KeyError, TypeError) as error:
-            raise InputError(f"{path} holds no supports. Give it as weights (--load), and fit on your own.") from error
+        if "segmenter" not in checkpoint.sections:
+            raise InputError(f"{path} holds no supports. Give it as weights (--load), and fit on your own.")
+        header, tensors = checkpoint.sections["segmenter"], checkpoint.tensors
+        legend = Legend(**header["legend"])
+        supports = Supports(tensors["support.images"], tensors["support.labels"], legend, header["shape"])
+        settings = {"tile": header["tile"]} | settings
         if settings.get("size", checkpoint.architecture.size) != checkpoint.architecture.size:
             raise InputError(f"{path} holds supports of size {checkpoint.architecture.size}. Leave the size out.")
         return cls(weights=path, **settings)._prepare(supports)

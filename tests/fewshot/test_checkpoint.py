@@ -6,8 +6,8 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from fewshot import InputError, ModelError, Segmenter
-from fewshot.checkpoint import Checkpoint, from_released
+from fewshot import InputError, Segmenter
+from fewshot.checkpoint import VERSION, Checkpoint, from_released
 from fewshot.model import build_model
 from fewshot.settings import ModelSettings
 from fewshot.tensor_files import read_tensors, write_tensors
@@ -81,10 +81,10 @@ def test_a_checkpoint_never_imports_code(checkpoint, tmp_path, monkeypatch):
     (tmp_path / "planted.py").write_text("raise SystemExit('imported')")
     monkeypatch.syspath_prepend(tmp_path)
     saved = Checkpoint.read(checkpoint)
-    for own_module, error in ((True, InputError), (False, ModelError)):
+    for own_module in (True, False):
         architecture = replace(saved.architecture, backbone="planted:build", own_module=own_module)
         replace(saved, architecture=architecture).save(tmp_path / "model")
-        with pytest.raises(error, match="planted:build"):
+        with pytest.raises(InputError, match="planted:build"):
             Segmenter(weights=tmp_path / "model")
 
 
@@ -109,7 +109,7 @@ def test_damaged_foreign_and_newer_files_are_refused(checkpoint, tmp_path):
         (lambda: path.write_text("hello"), "truncated"),
         (lambda: save_file({"weight": torch.ones(1)}, path), "another model"),
         (lambda: write_tensors(path, fewer, header), "anchors.0"),
-        (lambda: write_tensors(path, tensors, header | {"version": 2}), "newer fewshot"),
+        (lambda: write_tensors(path, tensors, header | {"version": VERSION + 1}), "newer fewshot"),
         (lambda: write_tensors(path, tensors, header | {"architecture": {}}), "damaged header"),
     ]:
         write()
