@@ -13,7 +13,7 @@ MASKS, OVERLAYS = "masks", "overlays"
 
 def find_queries(paths: Sequence[Path]) -> dict[Path, Path]:
     """Each image once, with its path below the folder that holds them all. Masks and overlays are passed over."""
-    queries: dict[Path, tuple[Path, Path]] = {}
+    queries: dict[str, tuple[Path, Path]] = {}
     for path in paths:
         found = {path: Path(path.name)}
         if path.is_dir():
@@ -23,10 +23,16 @@ def find_queries(paths: Sequence[Path]) -> dict[Path, Path]:
             common = os.path.commonpath([file.parent for file in files])
             found = {file: file.relative_to(common) for file in files}
         for file, name in found.items():
-            queries.setdefault(Path(os.path.abspath(file)), (file, name))  # noqa: PTH100 (links keep their names)
+            queries.setdefault(absolute(file), (file, name))
     if not queries:
         raise InputError("Give --query at least one image or folder.")
+    if not any(path.exists() for path in paths):
+        raise InputError(f"{paths[0]} does not exist. Give --query image files, or folders of them.")
     return dict(queries.values())
+
+
+def absolute(file: Path) -> str:
+    return os.path.abspath(file)  # noqa: PTH100 (links keep their names)
 
 
 def is_output(name: Path) -> bool:

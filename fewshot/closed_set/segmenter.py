@@ -1,5 +1,6 @@
 """Predicting with one closed-set network, or with several."""
 
+import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -16,10 +17,9 @@ from episodes.errors import InputError
 from episodes.images import ImageLike, read_image, resize_image
 from episodes.prefetch import prefetch
 from fewshot.closed_set.model import SceneModel, load_model
-from fewshot.mask_folder import refuse_overwriting, write_outputs
+from fewshot.lineage import digest
+from fewshot.mask_folder import MaskFolder
 from fewshot.prediction import Prediction
-from fewshot.queries import find_queries, output_stems
-from fewshot.run_folder import choose_folder
 from fewshot.settings import NetworkSettings, SceneModelSettings, ScenePredictSettings
 from fewshot.supports import Legend, is_one_image
 from hypercorr.normalizers import Factory
@@ -113,9 +113,13 @@ class SceneSegmenter:
 
 
 def predict_command(settings: ScenePredictSettings) -> None:
-    out = choose_folder(settings.out, "predict", reuse=True)
-    stems = output_stems(find_queries(settings.query))
-    refuse_overwriting(settings, [*stems, *settings.load])
+    folder = MaskFolder(settings, settings.load)
     options = vars(settings.as_kind(SceneModelSettings)).copy()
     segmenter = SceneSegmenter(options.pop("load"), **options)
-    write_outputs(segmenter.stream, segmenter.ensemble.model.compute, stems, out)
+    models, compute = segmenter.ensemble.models, segmenter.ensemble.model.compute
+    made_with = {
+        "load": [digest(each.network.state_dict(), json.dumps(each.architecture.options)) for each in models],
+        "size": models[0].architecture.size,
+        "precision": compute.precision,
+    }
+    folder.write(segmenter.stream, compute, made_with)

@@ -99,3 +99,5 @@ class QuerySettings(Settings):
     """Folder for masks/, overlays/ and areas.csv."""
     overwrite: bool = False
     """Replace the files of an earlier run in --out."""
+    resume: bool = False
+    """Go on with the run in --out: do only the images that are missing or have changed."""

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from fewshot import Segmenter
-from fewshot.segment import output_stems
+from fewshot.queries import output_stems
 from tests.helpers import BACKBONE, TINY, fewshot, refusal
 
 
@@ -73,6 +73,21 @@ def test_a_saved_segmenter_serves_as_the_support(cells, queries, tmp_path):
     fewshot("segment", *TINY, "--support", cells, "--query", queries, "--out", tmp_path / "1", "--save", saved)
     fewshot("segment", "--backbone", BACKBONE, "--support", saved, "--query", queries, "--out", tmp_path / "2")
     assert table(tmp_path / "1") == table(tmp_path / "2")
+
+
+def test_a_class_that_no_support_shows_is_mentioned(cells, tmp_path, capsys):
+    support = shutil.copytree(cells, tmp_path / "support")
+    (support / "classes.txt").write_text("background\nnucleus\nfibre\nred cell\nplatelet\nvoid\n")
+    fewshot("segment", *TINY, "--support", support, "--query", cells / "images/000.png", "--out", tmp_path / "out")
+    assert "No support shows 'platelet' of classes.txt" in capsys.readouterr().err
+
+
+def test_too_many_supports_are_refused_before_any_is_opened(tmp_path, capsys):
+    for part in ("images", "masks"):
+        (tmp_path / part).mkdir()
+        for number in range(101):
+            (tmp_path / part / f"{number}.png").touch()
+    assert "from 1 to 100" in refusal(capsys, "segment", "--support", tmp_path, "--query", "a.png", "--out", "out")
 
 
 def test_numbered_stems_do_not_take_a_real_name():
