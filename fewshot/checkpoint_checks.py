@@ -88,6 +88,6 @@ def check_supports(saved: header.SavedSupports, tensors: dict[str, Tensor], size
     for name, shape in {"labels": (*shots, size, size), "images": (*shots, 3, size, size)}.items():
         fits = name in tensors and tensors[name].shape == shape and tensors[name].dtype == torch.uint8
         require(fits, f"its support.{name} must be uint8 of shape {list(shape)}")
-    require(shots[0] <= MAX_SHOTS * (TILES_PER_SUPPORT + classes), f"it has over {MAX_SHOTS} supports")
+    require(len(tensors["labels"]) <= MAX_SHOTS * (TILES_PER_SUPPORT + classes), f"it has over {MAX_SHOTS} supports")
     shown = set(torch.bincount(tensors["labels"].flatten()).nonzero()[:, 0].tolist()) - {0, IGNORE}
     require(shown == set(range(1, classes + 1)), "its support.labels show other classes than its legend")

@@ -82,7 +82,7 @@ def read(path: Path, options: Options) -> Annotated:
     image_folders = [root, *folders_named(root, IMAGE_FOLDERS)]
     pictures = [image for folder in image_folders for image in image_files(folder)]
     by_stem = {name_key(image.stem): image for image in pictures}
-    finder, samples, skipped = ImageFinder(), [], []
+    finder, samples, skipped = ImageFinder(), list[LabelMeSample](), []
     for file in json_files(path):
         content = read_json(file)
         if not isinstance(content, dict) or "shapes" not in content:

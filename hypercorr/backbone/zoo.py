@@ -50,14 +50,19 @@ def parameter_count(name: str) -> int:
     return sum(parameter.numel() for parameter in outline_of(name).parameters())
 
 
+def any_size_options(outline: nn.Module, **overlay: Any) -> dict[str, Any]:
+    """Keywords for `timm.create_model`. `overlay` changes the network's `pretrained_cfg`."""
+    accepted = inspect.signature(type(outline)).parameters
+    options = {
+        key: value for key, value in {"dynamic_img_size": True, "strict_img_size": False}.items() if key in accepted
+    }
+    return {**options, "pretrained_cfg_overlay": overlay | ({"fixed_input_size": False} if options else {})}
+
+
 def create_network(name: str, pretrained: bool, state: Mapping[str, Tensor] | None) -> nn.Module:
     """Build a timm network that takes any image size if it can, with `state`, its pretrained weights or none."""
     outline = outline_of(name)
-    accepted = inspect.signature(type(outline)).parameters
-    any_size = {"dynamic_img_size": True, "strict_img_size": False}
-    options: dict[str, Any] = {key: value for key, value in any_size.items() if key in accepted}
-    if options:
-        options["pretrained_cfg_overlay"] = {"fixed_input_size": False}
+    options = any_size_options(outline)
     if rule_for(outline) is Maps:
         options["features_only"] = True
     download, repository = pretrained and state is None, outline.pretrained_cfg.get("hf_hub_id")
@@ -89,6 +94,21 @@ def require_hub(repository: str) -> None:
 
 
 def load_state(network: nn.Module, state: Mapping[str, Tensor], name: str) -> None:
+    """Load `state` as it is or, failing that, as timm converts the published files of some networks, such as DINOv2."""
+    try:
+        load_unchanged(network, state, name)
+    except ModelError as misfit:
+        if not (state and timm.is_model(name)):  # Given no tensors, timm would download them.
+            raise
+        options = any_size_options(outline_of(name), state_dict=dict(state))
+        try:
+            converted = timm.create_model(name, pretrained=True, **options)
+        except Exception:  # Each family's conversion fails in its own way, and says less.
+            raise misfit from None
+        load_unchanged(network, converted.state_dict(), name)
+
+
+def load_unchanged(network: nn.Module, state: Mapping[str, Tensor], name: str) -> None:
     """Load every tensor that features depend on. A classifier may be missing, or differ."""
     classifier = getattr(network, "pretrained_cfg", {}).get("classifier") or ()
     unused = ("pre_logits", *([classifier] if isinstance(classifier, str) else classifier))
