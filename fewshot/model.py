@@ -161,5 +161,3 @@ def load_weights(network: nn.Module, state: dict[str, Tensor], path: Path) -> No
     except RuntimeError as error:
         detail = str(error).splitlines()[1].strip()[:200]
         raise InputError(f"{path} is a checkpoint for another model, or is incomplete. {detail}") from error
-    if not all(value.isfinite().all() for value in state.values()):
-        raise InputError(f"{path} holds weights that are not finite. Use an earlier checkpoint.")

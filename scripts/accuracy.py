@@ -16,7 +16,7 @@ from episodes.sampler import Sampler, with_enough_images
 from fewshot.evaluation.scoring import score_episodes
 from fewshot.feature_cache import FeatureCache
 from fewshot.model import Model, build_model
-from fewshot.settings import BENCHMARK_SIZE, ModelSettings
+from fewshot.settings import BENCHMARK_SIZE, PredictorSettings
 
 DOMAINS = {
     "ISIC": ("isic", "."),
@@ -29,7 +29,7 @@ CACHE_BYTES = 10**10
 
 
 @dataclass(frozen=True, kw_only=True)
-class AccuracySettings(ModelSettings):
+class AccuracySettings(PredictorSettings):
     datapath: Path = Path("datasets")
     """Holds the benchmarks, and CamVid/day_test as images/ and masks/."""
     domains: tuple[str, ...] = tuple(DOMAINS)
@@ -55,7 +55,7 @@ def absent_class_areas(model: Model, loader: Loader, dataset: Dataset, shots: in
 
 def main() -> None:
     settings = tyro.cli(AccuracySettings, description=__doc__)
-    model = build_model(settings)
+    model = build_model(settings).adapting(settings.tfi, settings.tfi_lr)
     model.method.requires_grad_(False)
     print("| domain | shots | mIoU | all foreground | absent class: empty | under 1% |\n" + "|---" * 6 + "|")
     for domain in settings.domains:

@@ -12,12 +12,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+import benchmark_costs
 import tyro
 from PIL import Image
 
 from episodes.catalog import open_dataset
 
-Part = Literal["episode", "evaluate", "train", "scaling", "large", "segment"]
+Part = Literal["episode", "evaluate", "train", "scaling", "large", "segment", "adaptation", "normalizers", "recipes"]
 Row = list[str]
 
 EVALUATION_EPISODES = 1200
@@ -55,10 +56,12 @@ class Benchmark:
             return {}
         return self.job(f"released_{name}", folder=str(self.released.resolve()), device=self.device, **arguments)
 
-    def ours(self, precision: str = "auto", backbone: str = "resnet50", size: int = 400, shots: int = 1) -> Any:
+    def ours(
+        self, precision: str = "auto", backbone: str = "resnet50", size: int = 400, shots: int = 1, tfi: str = "none"
+    ) -> Any:
         repeats = max(2, self.repeats * 3 * 400**2 // (shots * size**2))
         shape = {"backbone": backbone, "size": size, "shots": shots, "repeats": repeats}
-        return self.job("our_episode", device=self.device, precision=precision, **shape)
+        return self.job("our_episode", device=self.device, precision=precision, tfi=tfi, **shape)
 
     @property
     def repeats(self) -> int:
@@ -85,6 +88,8 @@ class Benchmark:
         yield COMPARISON
         yield self.compared("1-shot episode, float32", one, exact["episode"], exact["episode_gflop"], "float32")
         yield self.compared("1-shot episode", one, default["episode"], default["episode_gflop"])
+        adapted = self.ours(tfi="support")
+        yield self.compared("1-shot episode, `--tfi support`", one, adapted["episode"], adapted["episode_gflop"])
         yield self.compared("5-shot episode", five, several["episode"], several["episode_gflop"])
         yield self.compared("a further query", one, default["query"], default["query_gflop"])
         oracle = self.job("oracle_episode", device=self.device, repeats=self.repeats)["episode"]
@@ -106,7 +111,8 @@ class Benchmark:
             untrained = ["train", "--datapath", str(self.datapath), "--steps", "0", "--logpath", folder]
             self.job("our_command", arguments=untrained)
             weights = Path(folder, "best.safetensors")
-            return self.command("evaluate", "--datapath", data, "--load", weights, "--episodes", EVALUATION_EPISODES)
+            flags = ("--load", weights, "--tfi", "none", "--episodes", EVALUATION_EPISODES)
+            return self.command("evaluate", "--datapath", data, *flags)
 
     def train(self) -> Iterator[Row]:
         steps, their_steps = (600, 60) if self.device == "cuda" else (30, 3)
@@ -149,6 +155,15 @@ class Benchmark:
         for precision in ("auto", "float32"):
             ours = self.job("default_method", device=self.device, precision=precision, repeats=2 * self.repeats)
             yield [precision, *(f"{ours[column]:.3g} s" for column in columns)]
+
+    def adaptation(self) -> Iterator[Row]:
+        return benchmark_costs.adaptation(self.device, self.repeats)
+
+    def normalizers(self) -> Iterator[Row]:
+        return benchmark_costs.normalizers(self.device, 2 * self.repeats)
+
+    def recipes(self) -> Iterator[Row]:
+        return benchmark_costs.recipes(self.device, self.repeats)
 
     def write_lungs(self, root: Path, copies: int) -> int:
         """The X-rays under the only names that the released code reads. Copies differ, so no cache can share them."""

@@ -70,7 +70,7 @@ def throughput(device: str, precision: str) -> Figures:
     return {"rate": max(rates), "precision": compute.precision}
 
 
-def our_episode(device: str, precision: str, backbone: str, size: int, shots: int, repeats: int) -> Figures:
+def our_episode(device: str, precision: str, backbone: str, size: int, shots: int, repeats: int, tfi: str) -> Figures:
     from fewshot import Segmenter
     from fewshot.model import build_model
     from fewshot.settings import ModelSettings
@@ -78,7 +78,7 @@ def our_episode(device: str, precision: str, backbone: str, size: int, shots: in
     with tempfile.TemporaryDirectory() as folder:
         weights = Path(folder, "untrained.safetensors")
         build_model(ModelSettings(method="patnet", backbone=backbone), seed=0).checkpoint({}).save(weights)
-        segmenter = Segmenter(weights=weights, size=size, precision=precision, device=device)
+        segmenter = Segmenter(weights=weights, size=size, precision=precision, device=device, tfi=tfi)
 
     def whole(episode: Any) -> np.ndarray:
         return segmenter.fit(*episode[:2]).predict(episode[2]).mask

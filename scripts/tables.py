@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +14,15 @@ from episodes.files import atomic_write
 from episodes.loader import Loader
 from episodes.sampler import Episode, Sampler
 from fewshot.checkpoint import Checkpoint
-from fewshot.evaluation.metrics import Scores
+from fewshot.evaluation.metrics import RESAMPLES, Scores
 from fewshot.evaluation.scoring import score_episodes
-from fewshot.model import build_model
+from fewshot.feature_cache import attach_cache
+from fewshot.model import Model, build_model
 from fewshot.settings import BENCHMARK_SIZE, ModelSettings
 from fewshot.training.loop import LAST
 
 DOCS = Path(__file__).parents[1] / "docs"
+CACHE_GIGABYTES = 10
 DOMAINS = {"isic": "ISIC", "lung": "X-ray", "deepglobe": "Deepglobe"}
 
 
@@ -40,7 +42,7 @@ class Experiment:
         path = self.logpath / "scores" / f"{name}.npz"
         if not path.exists():
             scores = compute()
-            with atomic_write(path) as partial, partial.open("wb") as file:
+            with atomic_write(path) as unfinished, unfinished.open("wb") as file:
                 np.savez(file, classes=scores.classes, counts=scores.counts)
         with np.load(path) as stored:
             return Scores(stored["classes"], stored["counts"])
@@ -49,22 +51,22 @@ class Experiment:
         """A model's scores on each domain. Every model gets the same episodes."""
 
         @cache
-        def model():  # type: ignore[no-untyped-def]
-            return build_model(ModelSettings(load=weights)).adapting(tfi)
+        def model() -> Model:
+            built = build_model(ModelSettings(load=weights)).adapting(tfi)
+            attach_cache(built.method.backbone, CACHE_GIGABYTES, len(DOMAINS) * count)
+            return built
 
         def score(domain: str) -> Scores:
-            episodes, size = domain_episodes(self.datapath, domain, shots, count), model().architecture.size
+            episodes, size = self.episodes_of(domain, shots, count), model().architecture.size
             return score_episodes(model().method, episodes, loader(size), f"{name} {tfi} {domain} {shots}-shot")
 
-        return [self.scores(f"{name}-{tfi}-{each}-{shots}x{count}", lambda each=each: score(each)) for each in DOMAINS]  # type: ignore[misc]
+        return [self.scores(f"{name}-{tfi}-{domain}-{shots}x{count}", partial(score, domain)) for domain in DOMAINS]
+
+    def episodes_of(self, domain: str, shots: int, count: int) -> list[Episode]:
+        return Sampler(opened(domain, self.datapath), shots, seed=0).take(count)
 
 
-@cache
-def domain_episodes(datapath: Path, domain: str, shots: int, count: int) -> list[Episode]:
-    return Sampler(cache_dataset(domain, datapath), shots, seed=0).take(count)
-
-
-cache_dataset = cache(open_dataset)
+opened = cache(open_dataset)
 
 
 @cache
@@ -80,10 +82,18 @@ def mean_miou(domains: Sequence[Scores]) -> float:
     return float(np.mean([scores.miou for scores in domains]))
 
 
-def gain(ours: Sequence[Scores], theirs: Sequence[Scores]) -> str:
-    """The gain in mIoU, averaged over domains, with its paired 95% interval. Domains are sampled independently."""
-    margin = np.linalg.norm([one.margin(other) for one, other in zip(ours, theirs, strict=True)]) / len(ours)
-    return f"{mean_miou(ours) - mean_miou(theirs):+.1f} ± {margin:.1f}".replace("-", "−")
+def gain(ours: Sequence[Scores], *others: Sequence[Scores]) -> str:
+    """The gain in mIoU over the others' mean, averaged over domains, with its paired 95% interval."""
+    random = np.random.default_rng(0)
+
+    def resampled() -> float:
+        draws = [random.integers(len(scores.counts), size=len(scores.counts)) for scores in ours]
+        means = [mean_miou([each[draw] for each, draw in zip(run, draws, strict=True)]) for run in (ours, *others)]
+        return means[0] - float(np.mean(means[1:]))
+
+    low, high = np.percentile([resampled() for _ in range(RESAMPLES)], [2.5, 97.5])
+    difference = mean_miou(ours) - np.mean([mean_miou(run) for run in others])
+    return f"{difference:+.1f} ± {(high - low) / 2:.1f}".replace("-", "−")
 
 
 def median_seconds(jobs: dict[str, Sequence[Callable[[], object]]]) -> dict[str, float]:

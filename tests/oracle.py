@@ -109,3 +109,30 @@ def logits(state, query_levels, support_levels, mask, size, anchor_of=lambda lev
 def vote(shot_logits):
     votes = sum(each.argmax(dim=1) for each in shot_logits)
     return votes / votes.amax(dim=(1, 2), keepdim=True).clamp(min=1) >= 0.5
+
+
+def tfi_loss(state, query_levels, shot_levels, masks, size):
+    """One query's loss. `shot_levels` and `masks` [K, H, W] hold its K supports."""
+    repeated = [[tap.expand(len(masks), -1, -1, -1) for tap in taps] for taps in query_levels]
+    odds = logits(state, repeated, shot_levels, masks, size).diff(dim=1).mean(dim=0, keepdim=True)
+
+    def pooled(tap, weights):
+        return (tap * weights).sum((2, 3)) / (weights.sum((2, 3)) + 1e-6)
+
+    loss = 0
+    for query, shots in zip(query_levels[0], shot_levels[0], strict=True):
+        q = pooled(query, up(odds, query.shape[2:]).sigmoid()).log_softmax(dim=1)
+        p = pooled(shots, up(masks[:, None].to(shots.dtype), shots.shape[2:])).log_softmax(dim=1)
+        loss = loss + (p.exp() * (p - q)).sum(dim=1).mean()
+    return loss
+
+
+def tfi(state, *episode, steps=50, rate=1e-3):
+    """The paper's schedule, with a whole forward and backward pass at each step → the state with tuned anchors."""
+    state = state | {"anchors.0": state["anchors.0"].clone().requires_grad_()}
+    optimizer = torch.optim.Adam([state["anchors.0"]], rate)
+    for _ in range(steps):
+        optimizer.zero_grad()
+        tfi_loss(state, *episode).backward()
+        optimizer.step()
+    return state

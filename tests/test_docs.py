@@ -23,9 +23,13 @@ def test_python_examples_run(page, cells, tmp_path, monkeypatch):
         shutil.copy(cells / part / "000.png", tmp_path / "labelled" / part)
     (tmp_path / "scans").mkdir()
     shutil.copy(cells / "images" / "004.png", tmp_path / "scans")
+    shutil.copytree(cells, tmp_path / "cells")
     monkeypatch.chdir(tmp_path)
     names = {}
     exec("\n".join(blocks(page, "python")), names)
+    if "segmenter" not in names:
+        assert any("\nassert " in block for block in blocks(page, "python")), "an example must show its result"
+        return
     assert names["segmenter"].fit("labelled").predict("labelled/images/000.png").mask.any()
 
 

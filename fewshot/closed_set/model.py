@@ -113,7 +113,9 @@ def bare_network(architecture: Architecture, seed: int) -> nn.Module:
             ) from error
 
 
-def finished(network: nn.Module, architecture: Architecture, normalizer: str | Factory | None, on: Compute) -> SceneModel:
+def finished(
+    network: nn.Module, architecture: Architecture, normalizer: str | Factory | None, on: Compute
+) -> SceneModel:
     if normalizer:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)  # Encoders that are to be averaged must start alike.

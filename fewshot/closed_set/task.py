@@ -1,6 +1,7 @@
 """Closed-set training as a task for the loop."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -33,7 +34,7 @@ class SceneTask:
             return torch.optim.SGD(self.network.parameters(), rate, momentum=0.9, weight_decay=5e-4, fused=True)
         encoder = list(self.network.get_submodule("encoder").parameters())
         rest = [each for name, each in self.network.named_parameters() if not name.startswith("encoder.")]
-        groups = [{"params": encoder}, {"params": rest, "lr": DECODER_RATE * rate}]
+        groups: list[dict[str, Any]] = [{"params": encoder}, {"params": rest, "lr": DECODER_RATE * rate}]
         return torch.optim.AdamW(groups, rate, weight_decay=0.01, fused=True)
 
     def batches(self, steps: range) -> Iterator[tuple[Tensor, Tensor]]:

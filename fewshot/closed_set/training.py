@@ -7,7 +7,7 @@ from torch import nn
 
 from episodes.augment import make_recipe
 from episodes.errors import InputError
-from episodes.scenes import open_scenes
+from episodes.scenes import find_scene_sets, open_scenes
 from fewshot import processes
 from fewshot.closed_set.crops import Crops, chosen_classes, suitable_size
 from fewshot.closed_set.model import load_model, new_model
@@ -50,6 +50,7 @@ def train_command(settings: SceneTrainSettings) -> Path:
     settings = replace(
         settings,
         **{name: built[name] for name in ("method", "backbone", "size")},
+        benchmark=settings.benchmark or find_scene_sets(settings.datapath)[0],
         normalizer=built["options"].get("normalizer"),
         ignore_index=model.classes.ignore_index if settings.ignore_index is None else settings.ignore_index,
         steps=length(settings, len(source.scenes)),

@@ -33,8 +33,6 @@ def merge(settings: MergeSettings) -> Path:
     for path, member in zip(paths, members, strict=True):
         for difference in differences(member, donor, prefix):
             raise InputError(f"{path} cannot be averaged with {donor_path}: {difference}.")
-        for key in (key for key, value in member.weights.items() if not value.isfinite().all()):
-            raise InputError(f"{path} cannot be averaged: its {key} is not finite.")
     used = {path: member for path, member, share in zip(paths, members, shares, strict=True) if share}
     if not settings.allow_unrelated:
         refuse_unrelated({donor_path: donor} | used if scope == "encoder" else used, scope, prefix)
@@ -50,7 +48,11 @@ def merge(settings: MergeSettings) -> Path:
     lineage = replace(inherited, runs=[run for run in inherited.runs if run in common])
     trained = any(Lineage.of(member).runs for member in used.values())
     record = {"members": [path.as_posix() for path in paths], "weights": shares, "scope": scope}
-    record |= {"donor": settings.donor, "unrelated": settings.allow_unrelated, "recalibrated": bool(settings.recalibrate)}
+    record |= {
+        "donor": settings.donor,
+        "unrelated": settings.allow_unrelated,
+        "recalibrated": bool(settings.recalibrate),
+    }
     sections = {"lineage": asdict(lineage.continued(state, scope) if trained else lineage), "merge": record}
     sections |= {name: donor.sections[name] for name in ("training",) if name in donor.sections}
     tensors = prefixed("backbone", under("backbone", donor.tensors)) | prefixed(donor.architecture.prefix, state)
@@ -78,7 +80,9 @@ def shares_of(settings: MergeSettings) -> list[float]:
 
 def refuse_unrelated(members: dict[Path, Checkpoint], scope: str, prefix: str) -> None:
     """Networks that were initialised apart, or alike but untrained, order their channels differently."""
-    averaged = ({key: value for key, value in each.weights.items() if key.startswith(prefix)} for each in members.values())
+    averaged = (
+        {key: value for key, value in each.weights.items() if key.startswith(prefix)} for each in members.values()
+    )
     if len(set(map(digest, averaged))) == 1:
         return
     (first, reference), *others = members.items()

@@ -46,6 +46,8 @@ class CovarianceSettings(DataSettings, HardwareSettings):
     """How many images to average over."""
     backbone: str | None = None
     """Needed only for a backbone of your own, as package.module:function."""
+    backbone_weights: Path | None = None
+    """The local file of the backbone's weights that training began with, if it had one."""
     normalizer: str | None = None
     """Needed only for a normalizer of your own, as package.module:Class."""
     overwrite: bool = False

@@ -41,7 +41,7 @@ class EpisodicTask:
     def optimizer(self) -> torch.optim.Optimizer:
         probe = list(self.network.probe.parameters())
         head = [parameter for parameter in self.network.parameters() if parameter not in set(probe)]
-        groups = [{"params": head}, {"params": probe, "lr": PROBE_RATE * self.settings.lr}]
+        groups: list[dict[str, Any]] = [{"params": head}, {"params": probe, "lr": PROBE_RATE * self.settings.lr}]
         return torch.optim.Adam(groups, self.settings.lr, fused=True)
 
     def batches(self, steps: range) -> Iterator[Batch]:
@@ -58,7 +58,13 @@ class EpisodicTask:
         self.masks_checked, method, size = True, self.network, self.model.architecture.size
         samples, settings = self.sampler.dataset.samples, self.settings
         images = source_images(lambda index: samples[index].read(size)[0], len(samples), MASK_IMAGES, settings)
-        fit_masks(method, lambda batch: method.normalizer.queries(method.pyramid(batch), []), images, MASK_PASSES, settings.seed)
+        fit_masks(
+            method,
+            lambda batch: method.normalizer.queries(method.pyramid(batch), []),
+            images,
+            MASK_PASSES,
+            settings.seed,
+        )
 
     def parts(self, batch: Batch) -> list[Part]:
         at_once = max(1, self.model.compute.at_once(batch.queries) // self.sampler.shots)

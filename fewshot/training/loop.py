@@ -116,7 +116,9 @@ class Loop:
 
     def learn(self, batch: Any) -> dict[str, Tensor]:
         # Dropout then depends on the step alone, as the batch does.
-        torch.manual_seed(np.random.SeedSequence([self.schedule.seed, self.step, processes.rank()]).generate_state(1)[0])
+        torch.manual_seed(
+            np.random.SeedSequence([self.schedule.seed, self.step, processes.rank()]).generate_state(1)[0]
+        )
         self.task.before_step(self.step)
         self.task.network.train()
         self.optimizer.zero_grad()

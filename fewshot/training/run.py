@@ -45,7 +45,9 @@ class Run:
         self.start = self.folder / LAST if self.earlier else settings.load
         """The checkpoint to build the model from."""
 
-    def train(self, task: Task, model: Saveable, settings: LoopSettings, about: str, encoder: str | None = None) -> Path:
+    def train(
+        self, task: Task, model: Saveable, settings: LoopSettings, about: str, encoder: str | None = None
+    ) -> Path:
         """`settings` are resolved. `encoder` is the hash of a pretrained one that the run begins with."""
         steps = int(settings.steps or 0)
         inherited = Lineage.of(self.earlier or Checkpoint.read(self.start)) if self.start else Lineage([], encoder)
@@ -59,7 +61,9 @@ class Run:
         if self.earlier:
             refuse_changes(settings, self.earlier)
         # Every process has looked at the folder by the time that the loop has met the others.
-        loop = Loop(task, Schedule(steps, settings.val_every, settings.save_every, settings.seed), self.folder, describe)
+        loop = Loop(
+            task, Schedule(steps, settings.val_every, settings.save_every, settings.seed), self.folder, describe
+        )
         if self.earlier:
             loop.restore(self.earlier)
         say(f"Training {settings.method} on {settings.backbone} from step {loop.step} to {steps}, {about}.")

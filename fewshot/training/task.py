@@ -45,7 +45,7 @@ class Part:
     """The labelled pixels of the whole step."""
 
     def losses(self, logits: Tensor, others: dict[str, Tensor]) -> dict[str, Tensor]:
-        """Cross-entropy of logits [B, classes, H, W], and the normalizers' losses, as this part's share of the step's."""
+        """This part's share of the cross-entropy of logits [B, classes, H, W], and of the normalizers' losses."""
         truth = self.truth.to(logits.device, non_blocking=True).long()
         entropy = F.cross_entropy(logits, truth, ignore_index=IGNORE, reduction="none").sum() / self.labelled
         return {"loss": entropy} | {name: self.share * value for name, value in others.items()}

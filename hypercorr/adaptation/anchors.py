@@ -23,7 +23,8 @@ Curve = Callable[[float], float]
 PAPER_STEPS, PAPER_RATE = 50, 1e-3
 KNOT_SPACING = math.pi / 12
 FIRST_GUESSES = 5
-REFINEMENTS = 2
+REFINEMENTS = 4
+CLOSE_ENOUGH = 0.005
 
 
 class AnchorTuning(Adaptation, ABC):
@@ -74,6 +75,7 @@ class LossCurve:
             self.seen[angle] = logits.float().diff(dim=1).transpose(0, 1)
         return self.seen[angle]
 
+    @torch.no_grad()
     def __call__(self, angle: float) -> float:
         chance = resize(self.prepared.mean(self.odds(angle)), self.grid).sigmoid().flatten(2)
         return sum(
@@ -121,7 +123,7 @@ def spline_slope(curve: Curve) -> Curve:
 
 
 class Search(AnchorTuning):
-    """The lowest of a few angles over the whole range, and of closer ones round it. It has no rate."""
+    """The lowest of a few angles over the whole range, refined by parabolas. It has no rate."""
 
     def choose(self, loss: Curve, anchors: Tensor) -> float:
         step = math.pi / (FIRST_GUESSES - 1)
@@ -129,6 +131,21 @@ class Search(AnchorTuning):
         if max(losses.values()) == min(losses.values()):  # as when nothing is predicted, or no support shows a class
             return anchor_cosine(anchors.double()).acos().item()
         for _ in range(REFINEMENTS):
-            best, step = min(losses, key=losses.__getitem__), step / 2
-            losses |= {angle: loss(angle) for angle in (best - step, best + step) if 0 < angle < math.pi}
+            angle = next_guess(losses)
+            if min(abs(angle - known) for known in losses) < CLOSE_ENOUGH:
+                break
+            losses[angle] = loss(angle)
         return min(losses, key=losses.__getitem__)
+
+
+def next_guess(losses: dict[float, float]) -> float:
+    """The vertex of the parabola through the lowest point and its neighbours."""
+    angles = sorted(losses)
+    best = min(range(len(angles)), key=lambda index: losses[angles[index]])
+    if best in (0, len(angles) - 1):
+        # The curve is flat at its ends, so there is no use in looking closer than this.
+        end, inner = angles[best], angles[1 if best == 0 else -2]
+        return (end + inner) / 2 if abs(end - inner) > KNOT_SPACING else end
+    left, middle, right = angles[best - 1 : best + 2]
+    down, up = ((losses[side] - losses[middle]) / abs(side - middle) for side in (left, right))
+    return ((left + middle) * up + (middle + right) * down) / (2 * (down + up))

@@ -19,7 +19,8 @@ class SupportTuning(Adaptation):
 
     def observe(self, pyramid: Pyramid, sides: Tensor) -> list[Tensor]:
         """→ tokens [S, n, D], and the share [S, n, classes, 2] of each that a side covers."""
-        grid = [min(side, LARGEST_GRID) for side in pyramid[0][0].shape[1:3]]
+        rows, columns = (min(side, LARGEST_GRID) for side in pyramid[0][0].shape[1:3])
+        grid = rows, columns
         maps = (unit(tap.float()).movedim(3, 1) for tap in probed_taps(pyramid))
         tokens = torch.cat([to_grid(each, grid).movedim(1, 3) for each in maps], dim=3)
         shares = F.adaptive_avg_pool2d(sides.flatten(1, 2), grid).flatten(2).mT
@@ -45,5 +46,5 @@ class SupportTuning(Adaptation):
         return odds + torch.einsum("ncp,nchw->nphw", classes, method.probe.calibrated(logits))
 
 
-def to_grid(maps: Tensor, grid: list[int] | torch.Size) -> Tensor:
-    return F.interpolate(maps, tuple(grid), mode="bilinear")
+def to_grid(maps: Tensor, grid: tuple[int, ...]) -> Tensor:
+    return F.interpolate(maps, grid, mode="bilinear")

@@ -27,8 +27,8 @@ class Adapter(nn.Module):
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         # Merged adapters stack their members' factors.
-        rank, channels = len(state_dict.get(prefix + "down", self.down)), len(self.up)
-        if rank != len(self.down):
+        saved, channels = state_dict.get(prefix + "down", self.down), len(self.up)
+        if saved.shape[1:] == (channels,) and (rank := len(saved)) != len(self.down):
             self.down = nn.Parameter(self.down.new_zeros(rank, channels), self.down.requires_grad)
             self.up = nn.Parameter(self.up.new_zeros(channels, rank), self.up.requires_grad)
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import signal
@@ -142,3 +143,15 @@ def test_any_backbone_trains_and_predicts(train, cells, tmp_path, backbone, meth
 def test_mistakes_leave_no_folder(train, tmp_path, capsys, flags, message):
     assert message in refusal(capsys, *train, tmp_path / "run", *flags)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_full_disk_leaves_the_last_good_checkpoint(train, tmp_path, monkeypatch, capsys):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    fewshot(*train, tmp_path, "--steps", 1)
+    files = {path: path.read_bytes() for path in tmp_path.glob("*.safetensors")}
+    monkeypatch.setattr(os, "fsync", full)
+    assert "No space left" in refusal(capsys, *train, tmp_path, "--steps", 2, "--resume")
+    assert all(path.read_bytes() == content for path, content in files.items())
+    assert not list(tmp_path.glob(".*"))
