@@ -13,6 +13,7 @@ from hypercorr.pyramid import LEVELS
 
 RANGES = Settings.RANGES | {
     "version": (1, math.inf),
+    "support_size": Settings.RANGES["size"],
     "taps": (0, 1000),
     "tap_anchors": (0, LEVELS - 1),
     "mean": (-1000, 1000),
@@ -58,6 +59,7 @@ class EpisodicOptions:
     tap_anchors: list[int] = field(default_factory=list)
     normalizer: str | None = None
     learned_probe: bool = False
+    support_size: int | None = None
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import tyro
 from episodes.errors import InputError
 from fewshot import settings
 from fewshot.config import with_config
+from fewshot.console import launched_rank
 from hypercorr.errors import ModelError
 
 COMMANDS: dict[str, tuple[type[settings.Settings], str]] = {
@@ -30,6 +31,8 @@ COMMANDS: dict[str, tuple[type[settings.Settings], str]] = {
     "data check": (settings.CheckSettings, "fewshot.data:check_data"),
     "data pack": (settings.PackSettings, "fewshot.data:pack_data"),
 }
+# Under torchrun these share their work. Any other is left to the first process.
+SHARED = {"train", "evaluate", "revt", "closed-set train", "closed-set evaluate", "closed-set revt"}
 CONFIG_HELP = "--config FILE reads flags from a YAML or JSON file; those given here win."
 
 
@@ -42,7 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         flags = with_config(words[len(name.split()) :], kind)
         chosen = tyro.cli(kind, prog=f"fewshot {name}", args=flags, description=f"{summary(name)}\n\n{CONFIG_HELP}")
-        pkgutil.resolve_name(runner)(chosen)
+        if name in SHARED or not launched_rank():
+            pkgutil.resolve_name(runner)(chosen)
     except (InputError, ModelError, OSError) as error:
         print(f"fewshot {name}: {error}", file=sys.stderr)
         sys.exit(1)

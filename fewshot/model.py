@@ -12,6 +12,7 @@ from episodes.errors import InputError
 from fewshot.checkpoint import Architecture, Checkpoint
 from fewshot.own_code import choose_normalizer, import_backbone
 from fewshot.settings import ModelSettings, NetworkSettings, flag
+from fewshot.shipped import BACKBONES, with_shipped_weights
 from fewshot.tensor_files import prefixed, read_tensors, under
 from hypercorr.adaptation import ADAPTATIONS, PaperSchedule
 from hypercorr.backbone import Backbone
@@ -67,6 +68,8 @@ def build_model(
 
     Only with a `seed` may a head start untrained. `meta` gives it a probe to learn, if it has none.
     """
+    if seed is None and module is None:
+        settings = with_shipped_weights(settings)
     compute = Compute.choose(settings.device, settings.precision)
     checkpoint = Checkpoint.read(settings.load) if settings.load else None
     own_module = module is not None or ":" in (settings.backbone or "")
@@ -79,8 +82,9 @@ def build_model(
         raise InputError(f"Unknown method {name!r}. Choose from: {', '.join(METHODS)}.")
     kind = METHODS[name]
     if kind.needs_training and not checkpoint and seed is None:
+        shipped = f" Ours fit only the pretrained {BACKBONES[name]}." if name in BACKBONES else ""
         raise InputError(
-            f"{name} needs trained weights. Give a checkpoint with --load (in Python, weights=), such as the "
+            f"{name} needs trained weights.{shipped} Give a checkpoint with --load (in Python, weights=), such as the "
             f"best.safetensors of `fewshot train`, or use {TRAINING_FREE}, which needs none."
         )
     checkpoint = checkpoint or Checkpoint(
@@ -88,6 +92,7 @@ def build_model(
     )
     saved = checkpoint.architecture
     options = saved.options | {key: value for key in ("levels", "combine") if (value := getattr(settings, key))}
+    trained_size = options.pop("support_size", None) or saved.size
     label, factory = choose_normalizer(normalizer or settings.normalizer, options.get("normalizer"), settings.load)
     options |= {key: value for key, value in {"normalizer": label, "learned_probe": meta}.items() if value}
     for key in options.keys() - inspect.signature(kind).parameters.keys():
@@ -102,10 +107,14 @@ def build_model(
     if settings.load:
         new = {} if saved.options.get("learned_probe") else prefixed("probe", under("probe", method.state_dict()))
         load_weights(method, new | checkpoint.weights, settings.load)
+    size = settings.size or saved.size
+    predicts_with_ours = checkpoint.sections and seed is None
+    if predicts_with_ours and isinstance(method, Squeeze) and not method.reads_alike(size, trained_size):
+        method.support_size = options["support_size"] = trained_size
     architecture = replace(
         saved,
         backbone=(settings.backbone or backbone.name) if own_module else backbone.name,
-        size=settings.size or saved.size,
+        size=size,
         own_module=own_module,
         backbone_checksum=backbone.checksum,
         taps=backbone.taps,

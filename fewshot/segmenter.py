@@ -43,7 +43,7 @@ class Segmenter:
 
     Args:
         method: "ridge", "patnet" or "hsnet". By default the checkpoint's, or else the training-free "ridge".
-        weights: a checkpoint of ours, or of released PATNet or HSNet.
+        weights: a checkpoint of ours, or of released PATNet or HSNet. Without one, "patnet" takes the shipped head.
         backbone: a timm name, "package.module:function", or a module that returns a list of feature maps.
         tile: cut supports and queries into tiles of this many pixels; 0 never tiles. By default, a query is tiled
             if it is far larger than the supports and its parts look more like them than the whole does.

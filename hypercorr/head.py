@@ -9,6 +9,7 @@ from hypercorr.correlation import Correlation
 
 SQUEEZE_CHANNELS = (16, 64, 128)
 WIDTH = SQUEEZE_CHANNELS[-1]
+SUPPORT_STRIDE = 32  # of the fine level, over its three layers
 
 
 def block(inputs: int, channels: Sequence[int], kernels: Sequence[int], strides: Sequence[int]) -> nn.Sequential:

@@ -8,9 +8,18 @@ from fewshot.closed_set.segmenter import SceneSegmenter
 from fewshot.closed_set.training import revt_command, train_command
 from fewshot.evaluation.results import Result
 from fewshot.settings import SceneEvaluateSettings, SceneRevtSettings, SceneTrainSettings
-from hypercorr.normalizers import fit_masks, insert_normalizers, record_losses
+from hypercorr.normalizers import fit_masks, insert_normalizers, match_pretrained, record_losses
 
-__all__ = ["SceneSegmenter", "evaluate", "fit_masks", "insert_normalizers", "record_losses", "revt", "train"]
+__all__ = [
+    "SceneSegmenter",
+    "evaluate",
+    "fit_masks",
+    "insert_normalizers",
+    "match_pretrained",
+    "record_losses",
+    "revt",
+    "train",
+]
 
 
 def train(**flags: Any) -> Path:

@@ -17,8 +17,10 @@ from fewshot.settings import SceneRevtSettings, SceneTrainSettings
 from fewshot.training.loop import BEST
 from fewshot.training.revt import recipe_folder, train_and_merge
 from fewshot.training.run import Run, length
+from hypercorr.normalizers import match_pretrained
 
 VALIDATION_IMAGES = 200
+MATCHED_CROPS = 16
 
 
 def train_command(settings: SceneTrainSettings) -> Path:
@@ -37,6 +39,9 @@ def train_command(settings: SceneTrainSettings) -> Path:
         sized = replace(settings, size=settings.size or suitable_size(source))
         chosen = chosen_classes(source) if settings.normalizer else []
         model, encoder = new_model(sized, source.classes, source.scored, chosen, settings.seed)
+        if encoder and "normalizer" in model.architecture.options:
+            plain = Crops(source, model.architecture.size, make_recipe("a3"), seed=0)
+            match_pretrained(model.network, model.logits, plain.batch(range(MATCHED_CROPS))[0])
     if processes.count() > 1 and model.compute.device.type == "cuda":
         nn.SyncBatchNorm.convert_sync_batchnorm(model.network)
     held_out = open_scenes(settings.datapath, "val", *where, model.classes)

@@ -13,6 +13,7 @@ from fewshot.console import say
 from fewshot.data import chosen_benchmarks
 from fewshot.evaluation.published import ALL_CLASSES_FOLD, official_episodes, source_notes
 from fewshot.settings import EvaluateSettings
+from fewshot.shipped import with_shipped_weights
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Plan:
 
 def make_plan(settings: EvaluateSettings) -> Plan:
     replay = EpisodeList(settings.replay) if settings.replay else None
-    trained = Checkpoint.read(settings.load).training_settings if settings.load else {}
+    weights = with_shipped_weights(settings).load
+    trained = Checkpoint.read(weights).training_settings if weights else {}
     trained_fold = trained["fold"] if trained.get("benchmark") == "pascal" else None
     folds = (replay.fold if replay else None, settings.fold, trained_fold, ALL_CLASSES_FOLD)
     fold = next(each for each in folds if each is not None)

@@ -29,9 +29,10 @@ class PATNet(Squeeze):
         combine: Combine = "vote",
         normalizer: str | Factory | None = None,
         learned_probe: bool = False,
+        support_size: int | None = None,
         tap_anchors: Sequence[int] | None = None,
     ) -> None:
-        super().__init__(backbone, levels, combine, normalizer, learned_probe)
+        super().__init__(backbone, levels, combine, normalizer, learned_probe, support_size)
         self.anchors_used = [
             [tap_anchors[tap] for tap in group] if tap_anchors else [level] for level, group in enumerate(self.groups)
         ]

@@ -11,9 +11,10 @@ from torch import Tensor
 
 from hypercorr.adaptation import Adaptation
 from hypercorr.backbone import Backbone
+from hypercorr.backbone.frozen import PROBE_SIZE
 from hypercorr.conv4d import resize
 from hypercorr.correlation import Correlation
-from hypercorr.head import Head
+from hypercorr.head import SUPPORT_STRIDE, Head
 from hypercorr.methods.base import IGNORE, Method
 from hypercorr.methods.shots import example_shares, join_by_vote
 from hypercorr.normalizers import Factory, PyramidNormalizer
@@ -56,6 +57,7 @@ class Squeeze(Method):
         combine: how shots are joined: "vote" is the papers' rule; "mean" averages their log-odds, as training does.
         normalizer: a name in `NORMALIZERS`, or a class of one's own.
         learned_probe: whether the probe of the `support` adaptation has weights of its own, from meta-training.
+        support_size: the square to which supports are resized first; by default they are taken as they come.
     """
 
     default_backbone = "resnet50"
@@ -69,12 +71,13 @@ class Squeeze(Method):
         combine: Combine = "vote",
         normalizer: str | Factory | None = None,
         learned_probe: bool = False,
+        support_size: int | None = None,
     ) -> None:
         super().__init__(backbone)
         self.levels = list(levels or default_levels(backbone.shapes))
         self.groups = group_taps(self.levels, len(backbone.taps))
         self.channels = [[backbone.shapes[tap][0] for tap in group] for group in self.groups]
-        self.combine = combine
+        self.combine, self.support_size = combine, support_size
         self.hpn_learner = Head(*self.levels)
         with torch.random.fork_rng(devices=[]):  # One seed gives one head and anchors, whatever the normalizer.
             self.normalizer = PyramidNormalizer(normalizer, self.channels) if normalizer else None
@@ -94,7 +97,19 @@ class Squeeze(Method):
         pyramid = build_pyramid(self.backbone(images), self.groups, images.shape[-2:])
         return [[tap.permute(0, 2, 3, 1) for tap in taps] for taps in pyramid]
 
+    def reads_alike(self, size: int, other: int) -> bool:
+        """Whether a head that was trained on supports of one side can read those of the other.
+
+        The encoder squeezes a small support to one position and a larger one to several, and each fails on the other.
+        """
+        largest_single = SUPPORT_STRIDE * max(FINEST_STRIDE, PROBE_SIZE / self.backbone.shapes[self.groups[0][-1]][1])
+        return (size <= largest_single) == (other <= largest_single)
+
     def prepare(self, images: Tensor, labels: Tensor, classes: int = 1) -> Supports:
+        if self.support_size:
+            shots = F.interpolate(images.flatten(0, 1).cpu(), self.support_size, mode="bilinear", antialias=True)
+            images = shots.unflatten(0, images.shape[:2])
+            labels = F.interpolate(labels, self.support_size, mode="nearest-exact")
         compute = self.backbone.compute
         step = max(1, compute.at_once(images) // len(images))
         groups = zip(images.split(step, dim=1), compute.move(labels).split(step, dim=1), strict=True)

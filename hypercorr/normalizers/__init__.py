@@ -8,6 +8,7 @@ from hypercorr.normalizers.inspection import Covariances, covariances
 from hypercorr.normalizers.isw import ISW
 from hypercorr.normalizers.losses import Losses, record_losses
 from hypercorr.normalizers.pyramid import PyramidNormalizer
+from hypercorr.normalizers.rescale import match_pretrained
 from hypercorr.normalizers.resnet import insert_normalizers
 from hypercorr.normalizers.statistics import instance_norm
 from hypercorr.normalizers.table import NORMALIZERS
@@ -27,6 +28,7 @@ __all__ = [
     "fit_masks",
     "insert_normalizers",
     "instance_norm",
+    "match_pretrained",
     "needs_masks",
     "record_losses",
 ]

@@ -9,6 +9,7 @@ from torchvision.models import resnet as torchvision_resnet
 
 from hypercorr.errors import ModelError
 from hypercorr.normalizers.base import Factory, Normalizer, Place, normalizers_in
+from hypercorr.normalizers.rescale import RescaledReLU
 from hypercorr.normalizers.table import build_normalizer
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -23,7 +24,8 @@ def insert_normalizers(model: Model, kind: str | Factory, classes: int, chosen: 
     """Put a normalizer at the end of stages 1 and 2 of each ResNet in `model`, in place.
 
     IN, IW, IRW and ISW also replace the stem's BatchNorm. Every other weight keeps its name and value. `chosen` is the
-    classes that SAN and SAW treat, by default the first five.
+    classes that SAN and SAW treat, by default the first five. If the model is pretrained, follow this with
+    `match_pretrained`.
     """
     chosen = tuple(range(min(classes, DEFAULT_CHOSEN)) if chosen is None else map(int, chosen))
     if not chosen or len(set(chosen)) < len(chosen) or not all(0 <= each < classes for each in chosen):
@@ -37,8 +39,9 @@ def insert_normalizers(model: Model, kind: str | Factory, classes: int, chosen: 
             "Use one of timm's or torchvision's as the encoder, such as resnet18 or resnet50."
         )
 
-    def build(channels: int, block: Any) -> Normalizer:
+    def build(channels: int, block: Any, replaced: nn.Module | None = None) -> Normalizer:
         normalizer = build_normalizer(kind, Place(channels, classes, chosen))
+        normalizer.activation = RescaledReLU(channels, replaced)
         return normalizer.to(block.conv1.weight.device, block.conv1.weight.dtype).train(block.training)
 
     for resnet in resnets:
@@ -48,7 +51,8 @@ def insert_normalizers(model: Model, kind: str | Factory, classes: int, chosen: 
             stage[-1] = ending_with(stage[-1], normalizer)
         if normalizer.replaces_stem_norm:
             first = resnet.layer1[0]
-            setattr(resnet, "act1" if hasattr(resnet, "act1") else "relu", build(first.conv1.in_channels, first))
+            stem = build(first.conv1.in_channels, first, resnet.bn1)
+            setattr(resnet, "act1" if hasattr(resnet, "act1") else "relu", stem)
             resnet.bn1 = nn.Identity()
     return model
 

@@ -14,7 +14,7 @@ from fewshot.training import command, episodic
 from fewshot.training.loop import Loop
 from hypercorr.compute import Compute
 from tests import layouts
-from tests.helpers import BACKBONE, TINY, fewshot, refusal, relative_error
+from tests.helpers import BACKBONE, TINY, fewshot, overlap, refusal, relative_error
 
 
 @pytest.fixture
@@ -155,3 +155,14 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(train, tmp_path, monkeypatc
     assert "No space left" in refusal(capsys, *train, tmp_path, "--steps", 2, "--resume")
     assert all(path.read_bytes() == content for path, content in files.items())
     assert not list(tmp_path.glob(".*"))
+
+
+def test_a_head_still_segments_at_a_size_far_from_its_training(checkpoint, shapes, tmp_path):
+    image, mask = shapes / "images" / "000.png", shapes / "masks" / "000.png"
+    trained, larger = (
+        Segmenter(weights=checkpoint, backbone=BACKBONE, tfi=False, size=size).fit(image, mask) for size in (64, 272)
+    )
+    larger.save(tmp_path / "saved")
+    predicted = Segmenter.load(tmp_path / "saved", backbone=BACKBONE).predict(image).mask
+    assert (predicted == larger.predict(image).mask).all()
+    assert overlap(predicted > 0, trained.predict(image).mask > 0) > 0.5

@@ -1,13 +1,18 @@
 """Files as each format version wrote them. They are never regenerated: what users stored must go on opening."""
 
+import gzip
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from episodes.catalog import open_dataset
 from episodes.episode_list import EpisodeList
 from fewshot import Segmenter
-from tests.helpers import BACKBONE, overlap
+from fewshot.checkpoint import Checkpoint
+from fewshot.closed_set import SceneSegmenter
+from fewshot.mask_record import Record
+from tests.helpers import BACKBONE, fewshot, overlap
 
 HERE = Path(__file__).parent
 
@@ -21,9 +26,33 @@ def test_store_and_episode_list_version_1():
     assert [episode.class_name for episode in run] == list(dataset.classes)
 
 
-def test_checkpoint_version_1():
-    segmenter = Segmenter.load(HERE / "segmenter-1.safetensors", backbone=BACKBONE)
+@pytest.mark.parametrize("version", [1, 2])
+def test_saved_segmenter(version):
+    segmenter = Segmenter.load(HERE / f"segmenter-{version}.safetensors", backbone=BACKBONE)
     image, labels = open_dataset("custom", HERE / "store-1.h5").samples[0].read(None)
     prediction = segmenter.predict(image)
     assert prediction.classes == {1: "nucleus", 2: "fibre", 3: "red cell"}
     assert overlap(prediction.mask > 0, labels > 0) > 0.6
+
+
+def unpacked(name, path):
+    """Its large tensors are constant, so that it packs small."""
+    path.write_bytes(gzip.decompress((HERE / f"{name}.safetensors.gz").read_bytes()))
+    return path
+
+
+@pytest.mark.parametrize(("version", "flags"), [(1, ()), (2, ("--normalizer", "isw", "--meta", "metasgd"))])
+def test_a_training_run_resumes(version, flags, cells, tmp_path):
+    last = unpacked(f"training-{version}", tmp_path / "last.safetensors")
+    settings = ("--backbone", BACKBONE, "--datapath", cells, "--bsz", 1, *flags)
+    fewshot("train", *settings, "--logpath", tmp_path, "--resume", "--steps", 2)
+    assert Checkpoint.read(last).tensors["optimizer.anchors.0.step"] == 2
+
+
+def test_closed_set_version_2(tmp_path):
+    prediction = SceneSegmenter(unpacked("closed-set-2", tmp_path / "network")).predict(np.zeros((40, 50, 3), np.uint8))
+    assert list(prediction.classes.values())[1:] == ["nucleus", "fibre", "red cell"]
+
+
+def test_mask_record_version_1():
+    assert [entry.stem for entry in Record.read(HERE / "masks-1.jsonl").entries] == ["000"]

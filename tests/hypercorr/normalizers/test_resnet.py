@@ -41,7 +41,7 @@ def test_every_place_is_reached_and_only_the_stems_norm_is_lost(name):
     before = dict(model.named_parameters())
     assert insert_normalizers(model, "iw", 3) is model and widths(model) == expected
     after = dict(model.named_parameters())
-    assert all(before[key] is weight for key, weight in after.items())
+    assert all(before[key] is weight for key, weight in after.items() if ".activation." not in key)
     assert sorted(key.split(".")[-2:] for key in before.keys() - after) == [["bn1", "bias"], ["bn1", "weight"]]
     shown = []
     for module in model.modules():
