@@ -48,7 +48,10 @@ class Table(Experiment):
             members = {recipe: [folder / f"{place + 1}-{recipe}" / LAST] for place, recipe in enumerate(RECIPES)}
             return (members | {"merge": [folder / MERGED], "ensemble": [each for (each,) in members.values()]})[row]
         if not is_trained(self.logpath / row, self.steps):
-            changes = {"seed": 1} if row == "seed1" else {"normalizer": row}
+            name, without_colour, _ = row.partition("-a2")
+            changes = (
+                {"seed": 1} if row == "seed1" else {"normalizer": name, "recipe": "a2" if without_colour else "default"}
+            )
             closed_set.train(**self.flags, **changes, logpath=self.logpath / row)
         return [self.logpath / row / LAST]
 
@@ -61,6 +64,7 @@ class Table(Experiment):
             "merge": "their merge",
             "ensemble": "their ensemble",
         }
+        labels |= {f"{row}-a2": f"{labels[row]}, no colour augmentation (a2)" for row in ("none", "isw")}
         models, scores = {}, {}
         for row in self.wanted(labels):
             models[row] = Ensemble.open(SceneModelSettings(load=tuple(self.weights(row))))

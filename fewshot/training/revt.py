@@ -24,7 +24,13 @@ Member = TypeVar("Member", bound=LoopSettings)
 def revt(settings: RevtSettings) -> Path:
     """With a frozen backbone only heads can be averaged, so the members branch from a trained one."""
     folder = recipe_folder(settings)
-    warm = train(settings.as_kind(TrainSettings, logpath=folder / "warm-start")) / LAST
+    warm = folder / "warm-start" / LAST
+    if settings.resume and any(folder.glob(f"1-*/{LAST}")) and warm.exists():
+        done = Checkpoint.read(warm).sections["training"]["step"]
+        if settings.steps not in (None, done):
+            raise InputError(f"The members in {folder} branched off after --steps {done}. Resume with that.")
+    else:
+        train(settings.as_kind(TrainSettings, logpath=warm.parent))
     steps = settings.branch_steps or max(1, round(BRANCH_STEPS * Checkpoint.read(warm).sections["training"]["step"]))
     rate = settings.branch_lr or BRANCH_RATE * settings.lr
     branch = settings.as_kind(TrainSettings, load=warm, steps=steps, niter=None, lr=rate, seed=settings.seed + 1)

@@ -1,6 +1,6 @@
 """Handing a pretrained network's next layer the ranges that it was trained on.
 
-Standardized channels all have one mean and deviation, which undoes pretraining. A long run recovers; a short one does not.
+Standardized channels all have one mean and deviation, which undoes pretraining for longer than a short run lasts.
 """
 
 import torch

@@ -32,7 +32,7 @@ def same(first, second):
     return first.keys() == second.keys() and all(torch.equal(first[key], second[key]) for key in first)
 
 
-def test_one_command_trains_branches_and_merges_them(recipe, branches, tmp_path):
+def test_one_command_trains_branches_and_merges_them(recipe, branches, tmp_path, capsys):
     folder, flags = recipe
     result = Checkpoint.read(folder / "merged.safetensors")
     assert [Checkpoint.read(path).training_settings["recipe"] for path in branches] == ["a1", "a4", "a6"]
@@ -40,6 +40,7 @@ def test_one_command_trains_branches_and_merges_them(recipe, branches, tmp_path)
     assert same(result.weights, merged(tmp_path, *(path.parent for path in branches)))
     loaded = Segmenter(weights=folder / "merged.safetensors", backbone=BACKBONE, device="cpu")
     assert same(loaded.model.method.state_dict(), result.weights)
+    assert "after --steps 4" in refusal(capsys, "revt", *TINY, *QUICK, *flags, "--resume", "--steps", 8)
     fewshot("revt", *TINY, *QUICK, *flags, "--resume")
     assert same(result.weights, Checkpoint.read(folder / "merged.safetensors").weights)
 

@@ -90,9 +90,7 @@ def test_parts_of_a_batch_add_up_to_its_gradient(train, tmp_path, monkeypatch):
 def test_divergence_leaves_the_last_good_checkpoint(train, tmp_path, monkeypatch, capsys):
     fewshot(*train, tmp_path, "--steps", 1)
     good, losses = head(tmp_path), episodic.EpisodicTask.losses
-    monkeypatch.setattr(
-        episodic.EpisodicTask, "losses", lambda *given: ({"loss": e["loss"] * torch.nan} for e in losses(*given))
-    )
+    monkeypatch.setattr(episodic.EpisodicTask, "losses", lambda *given: {"loss": losses(*given)["loss"] * torch.nan})
     assert "Lower --lr" in refusal(capsys, *train, tmp_path, "--steps", 4, "--resume", "--save-every", 1)
     assert same(good, head(tmp_path))
 
