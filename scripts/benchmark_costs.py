@@ -54,7 +54,7 @@ def learn(method: Any, support: Tensor, mask: Tensor, query: Tensor) -> None:
 
 
 def adaptation(device: str, repeats: int) -> Iterator[Row]:
-    sys.path.append(str(Path(__file__).parents[1]))
+    sys.path.insert(0, str(Path(__file__).parents[1]))  # learn2learn installs a `tests` package of its own.
     from tests import oracle
 
     methods = {name: patnet(device).adapting(name).method for name in ADAPTATIONS}
