@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from tqdm import tqdm
@@ -23,3 +24,9 @@ def progress(description: str, total: int, unit: str, **options: Any) -> tqdm:
     if not sys.stderr.isatty():
         options |= {"mininterval": 30, "maxinterval": 60, "leave": True}
     return tqdm(desc=description, total=total, unit=unit, disable=bool(launched_rank()), **options)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A table's lines, with each column as wide as its widest cell."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -52,6 +52,17 @@ def boxes(count, height, width):
     return masks
 
 
+def random_episodes(count, shots, size):
+    """→ supports, their labels, and queries."""
+    images = pictures(count * shots, *size, seed=1).unflatten(0, (count, shots))
+    return images, boxes(count * shots, *size).unflatten(0, (count, shots)), pictures(count, *size)
+
+
+@torch.no_grad()
+def run(method, images, labels, queries, classes=1):
+    return method.predict(method.prepare(images, labels, classes), queries)
+
+
 def random_network(name):
     """A timm network in which every BatchNorm and residual branch matters, as in a trained one."""
     torch.manual_seed(0)

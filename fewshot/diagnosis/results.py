@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from fewshot.console import aligned
 from fewshot.diagnosis.measures import Estimate
 
 FORMAT, VERSION = "fewshot diagnosis", 1
@@ -54,8 +55,7 @@ def table(diagnosis: Diagnosis) -> str:
         [row.label, str(row.images), shown(row.fid, fid), shown(row.fid_lower_bound, fid), shown(row.disfb, disfb)]
         for row in rows
     ]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
+    lines = aligned(cells)
     lines += ["", f"Features of {diagnosis.backbone}; other networks' figures do not compare. ± is a 95% interval."]
     if diagnosis.source:
         lines += [

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from fewshot.console import aligned
 from fewshot.evaluation.results import Comparison, Result
 
 MOST_CLASSES_PRINTED = 20
@@ -47,8 +48,7 @@ def table(results: Sequence[Result]) -> str:
         named = [cells(result), *({columns[0]: f"  {name}", "mIoU": f"{iou:.2f}"} for name, iou in classes.items())]
         rows += [[row.get(heading, "") for heading in columns] for row in named]
     rows = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines = aligned(rows)
     if any(result.comparisons for result in results):
         lines += ["", "A gain is in mIoU, with its paired 95% interval."]
     if notes := dict.fromkeys(printable(f"{each.benchmark}: {note}") for each in results for note in each.notes):

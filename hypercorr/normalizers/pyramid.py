@@ -10,8 +10,7 @@ from hypercorr.normalizers.adapter import Adapter
 from hypercorr.normalizers.base import Factory, Normalizer, Place
 from hypercorr.normalizers.regions import label_regions
 from hypercorr.normalizers.table import build_normalizer
-
-Pyramid = list[list[Tensor]]
+from hypercorr.pyramid import Pyramid
 
 
 class PyramidNormalizer(nn.Module):

@@ -1,6 +1,7 @@
 """The contract that every adaptation keeps, and each one's own promise."""
 
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -21,9 +22,10 @@ from hypercorr.methods.base import IGNORE
 from hypercorr.patm import anchor_cosine
 from hypercorr.probe import Examples, Probe
 from tests import oracle
-from tests.helpers import BACKBONE, boxes, colour_backbone, overlap, pictures, relative_error
+from tests.helpers import BACKBONE, colour_backbone, overlap, pictures, random_episodes, relative_error, run
 
 SIZE = (48, 56)
+episodes = partial(random_episodes, size=SIZE)
 ADAPTING = [name for name in ADAPTATIONS if name != "none"]
 
 
@@ -32,16 +34,6 @@ def build(tfi, precision="float32", method="patnet", **options):
     model = METHODS[method](Backbone(colour_backbone(), compute=Compute.choose("cpu", precision)), **options).eval()
     model.adaptation = ADAPTATIONS[tfi]()
     return model
-
-
-def episodes(count, shots):
-    images = pictures(count * shots, *SIZE, seed=1).unflatten(0, (count, shots))
-    return images, boxes(count * shots, *SIZE).unflatten(0, (count, shots)), pictures(count, *SIZE)
-
-
-@torch.no_grad()
-def run(method, images, labels, queries, classes=1):
-    return method.predict(method.prepare(images, labels, classes), queries)
 
 
 @pytest.mark.parametrize("tfi", ADAPTING)

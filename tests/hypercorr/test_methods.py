@@ -1,5 +1,7 @@
 """The contract that every method keeps."""
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -8,9 +10,10 @@ from hypercorr.backbone import Backbone
 from hypercorr.compute import Compute
 from hypercorr.methods import METHODS
 from hypercorr.methods.base import IGNORE
-from tests.helpers import boxes, colour_backbone, pictures, relative_error
+from tests.helpers import colour_backbone, pictures, random_episodes, relative_error, run
 
 SIZE = (72, 88)
+episodes = partial(random_episodes, size=SIZE)
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
 
 
@@ -27,16 +30,6 @@ def name(request):
 @pytest.fixture(params=DEVICES)
 def method(name, request):
     return build(name, request.param)
-
-
-def episodes(count, shots):
-    images = pictures(count * shots, *SIZE, seed=1).unflatten(0, (count, shots))
-    return images, boxes(count * shots, *SIZE).unflatten(0, (count, shots)), pictures(count, *SIZE)
-
-
-@torch.no_grad()
-def run(method, images, labels, queries, classes=1):
-    return method.predict(method.prepare(images, labels, classes), queries)
 
 
 def test_episodes_in_a_batch_do_not_affect_each_other(method):
