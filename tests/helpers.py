@@ -3,6 +3,7 @@
 import zlib
 
 import numpy as np
+import pydicom
 import pytest
 import timm
 import torch
@@ -74,6 +75,21 @@ def random_network(name):
             for tensor in (norm.bias, norm.running_mean):
                 nn.init.normal_(tensor, std=0.1)
     return network
+
+
+def released_file(path, network, head):
+    state = {f"backbone.{key}": value for key, value in network.state_dict().items()} | head
+    torch.save({f"module.{key}": value for key, value in state.items()}, path)
+    return path
+
+
+def write_dicom(path, pixels, photometric="MONOCHROME2", bits=12, **tags):
+    dataset = pydicom.Dataset()
+    dataset.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
+    dataset.set_pixel_data(pixels, photometric, bits)
+    dataset.update(tags)
+    dataset.save_as(path, enforce_file_format=True)
+    return path
 
 
 def golden_head(golden):

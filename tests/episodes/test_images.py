@@ -4,13 +4,13 @@ import sys
 import zlib
 
 import numpy as np
-import pydicom
 import pytest
 import tifffile
 from PIL import Image, ImageOps
 
 from episodes.errors import InputError
 from episodes.images import image_shape, read_image, resize_image
+from tests.helpers import write_dicom
 
 RGB = np.random.default_rng(0).integers(40, 180, (24, 36, 3), dtype=np.uint8)
 GREY = RGB[..., 0]
@@ -37,15 +37,6 @@ def write_png(path, width, height, depth, colour_type, rows):
     chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(b"".join(b"\0" + row for row in rows)), b"IEND"]
     framed = [struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks]
     path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
-
-
-def write_dicom(path, pixels, photometric="MONOCHROME2", bits=12, **tags):
-    dataset = pydicom.Dataset()
-    dataset.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
-    dataset.set_pixel_data(pixels, photometric, bits)
-    dataset.update(tags)
-    dataset.save_as(path, enforce_file_format=True)
-    return path
 
 
 @pytest.mark.parametrize("clean", [GREY, RGB], ids=["grey", "rgb"])

@@ -15,13 +15,7 @@ from hypercorr.backbone import Backbone
 from hypercorr.backbone.zoo import create_network
 from hypercorr.methods import METHODS
 from tests import oracle
-from tests.helpers import BACKBONE, boxes, golden_head, pictures, random_network, relative_error
-
-
-def released_file(path, network, head):
-    state = {f"backbone.{key}": value for key, value in network.state_dict().items()} | head
-    torch.save({f"module.{key}": value for key, value in state.items()}, path)
-    return path
+from tests.helpers import BACKBONE, boxes, golden_head, pictures, random_network, relative_error, released_file
 
 
 @pytest.mark.parametrize("method", ["patnet", "hsnet"])
