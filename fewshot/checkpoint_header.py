@@ -98,7 +98,9 @@ class Training(TypedDict):
 @dataclass(frozen=True)
 class Ancestry:
     runs: list[str]
+    """A hash for each training run that has moved these weights, the oldest first."""
     encoder: str | None = None
+    """A hash of a closed-set network's pretrained encoder."""
 
 
 class Merge(TypedDict, total=False):

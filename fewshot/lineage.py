@@ -2,21 +2,17 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from fewshot.checkpoint import Checkpoint
+from fewshot.checkpoint_header import Ancestry
 
 
 @dataclass(frozen=True)
-class Lineage:
-    runs: list[str] = field(default_factory=list)
-    """A hash for each training run that has moved these weights, the oldest first."""
-    encoder: str | None = None
-    """A hash of a closed-set network's pretrained encoder."""
-
+class Lineage(Ancestry):
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> "Lineage":
         """A file that records none, such as a released one, is its own ancestor unless it is untrained."""
