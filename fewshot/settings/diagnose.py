@@ -16,7 +16,7 @@ SMALLEST_INCEPTION_SIZE = 75
 class DiagnoseSettings(RunSettings, HardwareSettings):
     """Measure how hard domains are: FID against a source, and DisFB."""
 
-    RANGES: ClassVar = Settings.RANGES | {"images": (FEWEST_FID_IMAGES, 10**7)}
+    RANGES: ClassVar[dict[str, tuple[float, float]]] = Settings.RANGES | {"images": (FEWEST_FID_IMAGES, 10**7)}
 
     datapath: tuple[Path, ...] = (DataSettings.datapath,)
     """Data sets' folders, folders above them, packed files, or folders of unlabelled images."""
