@@ -1,6 +1,7 @@
 """A run's output folder, which never replaces an earlier run unasked."""
 
 import json
+import secrets
 import time
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -16,7 +17,8 @@ SETTINGS_FILE = "settings.json"
 
 def choose_folder(path: Path | None, command: str, reuse: bool, ways_out: str = "add --overwrite") -> Path:
     """Check the folder but do not make it, so that a run that fails on its input leaves nothing behind."""
-    path = path or Path("logs", f"{command}-{time.strftime('%Y%m%d-%H%M%S')}")
+    # Jobs that are launched together start within one second.
+    path = path or Path("logs", f"{command}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}")
     if any(each.exists() and not each.is_dir() for each in (path, *path.parents)):
         raise InputError(f"{path} is a file, or lies in one. Give a folder for the output.")
     if not reuse and path.is_dir() and any(entry.name != ".DS_Store" for entry in path.iterdir()):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from fewshot.cli import COMMANDS
+from fewshot.run_folder import choose_folder
 from tests import layouts
 from tests.helpers import TINY, fewshot, refusal
 
@@ -71,3 +72,7 @@ def test_the_demo_learns(tmp_path):
     assert [row["nshot"] for row in trained] == [1, 5]
     assert trained[0]["miou"] > 25 + max(untrained[0]["miou"], trained[0]["all_foreground_miou"])
     assert (tmp_path / "overlays.png").is_file()
+
+
+def test_runs_that_start_together_get_folders_of_their_own():
+    assert len({choose_folder(None, "train", reuse=False) for _ in range(3)}) == 3
