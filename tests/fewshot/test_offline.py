@@ -12,6 +12,11 @@ from tests.helpers import refusal
 def offline(tmp_path, monkeypatch):
     monkeypatch.setattr(hub.constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    # Before 1.0, the hub's client keeps a connection that knows nothing of this.
+    forget_connection = getattr(hub.utils, "reset_sessions", lambda: None)
+    forget_connection()
+    yield
+    forget_connection()
 
 
 def test_a_missing_encoder_says_what_to_bring_and_where(shapes, tmp_path, capsys):
