@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import tyro
+from tables import opened
 
-from episodes.catalog import open_dataset
 from episodes.dataset import Dataset
 from episodes.loader import Loader
 from episodes.sampler import Sampler, with_enough_images
@@ -39,6 +39,12 @@ class AccuracySettings(PredictorSettings):
     """Episodes whose query lacks the class."""
 
 
+def reporting_half(domain: str, datapath: Path, shots: int) -> Dataset:
+    benchmark, folder = DOMAINS[domain]
+    whole = opened(benchmark, datapath / folder)
+    return with_enough_images(replace(whole, samples=whole.samples[1::2]), shots)
+
+
 def absent_class_areas(model: Model, loader: Loader, dataset: Dataset, shots: int, count: int) -> Iterator[float]:
     """The share of the image that is called foreground, for queries in which no pixel is labelled as the class."""
     random = np.random.default_rng(0)
@@ -59,18 +65,17 @@ def main() -> None:
     model.method.requires_grad_(False)
     print("| domain | shots | mIoU | all foreground | absent class: empty | under 1% |\n" + "|---" * 6 + "|")
     for domain in settings.domains:
-        benchmark, folder = DOMAINS[domain]
-        whole = open_dataset(benchmark, settings.datapath / folder)
+        images = len(reporting_half(domain, settings.datapath, 1).samples)
         loader = Loader(model.architecture.size, BENCHMARK_SIZE, memory=10**9)
         with tempfile.TemporaryDirectory() as cache:
             backbone = model.method.backbone
             if backbone.device.type == "cpu":
-                backbone.cache = FeatureCache(Path(cache), backbone.fingerprint, CACHE_BYTES, len(whole.samples))
+                backbone.cache = FeatureCache(Path(cache), backbone.fingerprint, CACHE_BYTES, images)
             for shots in settings.nshot:
-                half = with_enough_images(replace(whole, samples=whole.samples[1::2]), shots)
+                half = reporting_half(domain, settings.datapath, shots)
                 scores = score_episodes(model.method, Sampler(half, shots, 0).take(settings.episodes), loader, domain)
                 # ISIC's classes are kinds of one thing, and every X-ray shows lungs.
-                count = 0 if benchmark in ("isic", "lung") else settings.absent
+                count = 0 if domain in ("ISIC", "X-ray") else settings.absent
                 areas = np.array(list(islice(absent_class_areas(model, loader, half, shots, count), count)))
                 rates = [f"{np.mean(areas <= limit):.0%}" if len(areas) else "" for limit in (0, 0.01)]
                 cells = [f"{scores.miou:.1f} ± {scores.margin():.1f}", f"{scores.all_foreground.miou:.1f}", *rates]
