@@ -1,25 +1,35 @@
-"""Put a trained head in the package: in float16, and with no optimizer and no path."""
+"""Put the mean of trained heads in the package: in float16, and with no adapter, no optimizer and no path."""
 
+from dataclasses import replace
 from pathlib import Path
 
+import torch
 import tyro
 
 from fewshot.checkpoint import Checkpoint
+from fewshot.lineage import Lineage
 from fewshot.settings import TrainSettings
 from fewshot.shipped import BACKBONES, FOLDER
 from fewshot.tensor_files import prefixed
 
 
-def ship(checkpoint: tyro.conf.Positional[Path]) -> None:
-    trained = Checkpoint.read(checkpoint)
-    model = trained.architecture
+def ship(checkpoints: tyro.conf.Positional[tuple[Path, ...]]) -> None:
+    members = [Checkpoint.read(path) for path in checkpoints]
+    first = members[0]
+    model = first.architecture
     if BACKBONES.get(model.method) != model.backbone:
         raise SystemExit(f"The package has no place for {model.method} on {model.backbone}. See fewshot/shipped.py.")
+    if any(member.architecture.options.get("normalizer") not in (None, "adapter") for member in members):
+        raise SystemExit("An adapter can be left out, but a head needs the normalizer that it was trained with.")
+    model = replace(model, options={key: value for key, value in model.options.items() if key != "normalizer"})
     paths = dict.fromkeys(["logpath", "load", "backbone_weights", "mixing_pictures"])
-    settings = trained.training_settings | paths | {"datapath": str(TrainSettings.datapath)}
-    sections = trained.sections | {"training": trained.sections["training"] | {"settings": settings}}
-    sections.pop("merge", None)
-    weights = {key: value.half() if value.is_floating_point() else value for key, value in trained.weights.items()}
+    settings = first.training_settings | paths | {"datapath": str(TrainSettings.datapath)}
+    sections = {
+        "training": first.sections["training"] | {"settings": settings, "best": None},
+        "lineage": {"runs": [run for member in members for run in Lineage.of(member).runs]},
+    }
+    keys = [key for key in first.weights if not key.startswith("normalizer.")]
+    weights = {key: torch.stack([member.weights[key] for member in members]).mean(0).half() for key in keys}
     Checkpoint(model, prefixed("head", weights), sections).save(FOLDER / f"{model.method}.safetensors")
 
 
