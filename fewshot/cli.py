@@ -1,11 +1,12 @@
 """The `fewshot` command. Flags come from the settings classes, and a command's code is imported only to run it."""
 
 import argparse
+import gc
 import inspect
 import pkgutil
 import sys
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
 import tyro
 
@@ -46,12 +47,24 @@ def main(arguments: Sequence[str] | None = None) -> None:
         flags = with_config(words[len(name.split()) :], kind)
         chosen = tyro.cli(kind, prog=f"fewshot {name}", args=flags, description=f"{summary(name)}\n\n{CONFIG_HELP}")
         if name in SHARED or not launched_rank():
-            pkgutil.resolve_name(runner)(chosen)
+            imported(runner)(chosen)
     except (InputError, ModelError, OSError) as error:
         print(f"fewshot {name}: {error}", file=sys.stderr)
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def imported(runner: str) -> Callable[[Any], object]:
+    """Searching PyTorch's modules for garbage, as they load and again at exit, takes seconds."""
+    if "torch" in sys.modules:  # A program that calls `main` keeps its collector as it is.
+        return pkgutil.resolve_name(runner)
+    gc.disable()
+    try:
+        return pkgutil.resolve_name(runner)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def summary(name: str) -> str:
