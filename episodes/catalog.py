@@ -4,6 +4,7 @@ from pathlib import Path
 
 from episodes.dataset import Dataset, Split
 from episodes.errors import InputError
+from episodes.label_options import DEFAULT_LABEL_OPTIONS, LabelOptions
 from episodes.readers.custom import CUSTOM
 from episodes.readers.folders import NAMES, benchmark_folders, find_folder, not_found, require_known
 from episodes.readers.reader import DEFAULT_FOLD
@@ -15,10 +16,14 @@ CDFSS = ("deepglobe", "isic", "lung", "fss")
 
 
 def open_dataset(
-    benchmark: str, datapath: Path, split: Split = "test", fold: int = DEFAULT_FOLD, ignore_index: int | None = None
+    benchmark: str,
+    datapath: Path,
+    split: Split = "test",
+    fold: int = DEFAULT_FOLD,
+    options: LabelOptions = DEFAULT_LABEL_OPTIONS,
 ) -> Dataset:
-    """One split of a data set, never empty. Only `pascal` has folds, and only `custom` heeds `ignore_index`."""
-    return find_source(benchmark, datapath, ignore_index).open(split, fold)
+    """One split of a data set, never empty. Only `pascal` has folds, and only `custom` heeds `options`."""
+    return find_source(benchmark, datapath, options).open(split, fold)
 
 
 def find_benchmarks(datapath: Path) -> list[str]:
@@ -32,21 +37,21 @@ def find_benchmarks(datapath: Path) -> list[str]:
     return [CUSTOM] if CUSTOM in found or find_folder(CUSTOM, datapath) else []
 
 
-def find_source(benchmark: str, datapath: Path, ignore_index: int | None = None) -> Source:
+def find_source(benchmark: str, datapath: Path, options: LabelOptions = DEFAULT_LABEL_OPTIONS) -> Source:
     """A packed file in `datapath` comes before a benchmark's folder, but after a user's own data, which changes."""
     require_known(benchmark)
     datapath = Path(datapath).expanduser()
     if is_packed_name(datapath):
-        store = open_store(datapath, ignore_index)
+        store = open_store(datapath, options)
         if store.name != benchmark:
             raise InputError(f"{datapath} holds {store.name}, not {benchmark}. Pass --benchmark {store.name}.")
         return store
-    if benchmark == CUSTOM and (own := find_folder(CUSTOM, datapath, ignore_index)):
+    if benchmark == CUSTOM and (own := find_folder(CUSTOM, datapath, options)):
         return own
     packed = [path for path, holds in packed_files(datapath).items() if holds == benchmark]
     if len(packed) > 1:
         raise InputError(f"{' and '.join(map(str, packed))} each hold {benchmark}. Point --datapath at one of them.")
-    source = open_store(packed[0], ignore_index) if packed else find_folder(benchmark, datapath, ignore_index)
+    source = open_store(packed[0], options) if packed else find_folder(benchmark, datapath, options)
     if source is None:
         raise nothing_found(datapath, benchmark)
     return source

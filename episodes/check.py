@@ -9,10 +9,11 @@ from pathlib import Path
 from episodes.catalog import find_benchmarks, find_source, nothing_found
 from episodes.dataset import Dataset, Sample, Skipped, Split
 from episodes.errors import InputError
+from episodes.files.threads import in_threads
+from episodes.label_options import DEFAULT_LABEL_OPTIONS, LabelOptions
 from episodes.readers.folders import require_known
 from episodes.readers.reader import DEFAULT_FOLD, MissingSplitError
 from episodes.readers.source import Source, distinct_samples
-from episodes.readers.threads import in_threads
 
 SHOWN_CLASSES = 20
 SHOWN_NAMES = 5
@@ -63,7 +64,10 @@ class Report:
 
 
 def check(
-    datapath: Path, benchmarks: Sequence[str] = (), fold: int = DEFAULT_FOLD, ignore_index: int | None = None
+    datapath: Path,
+    benchmarks: Sequence[str] = (),
+    fold: int = DEFAULT_FOLD,
+    options: LabelOptions = DEFAULT_LABEL_OPTIONS,
 ) -> Report:
     """Open and decode `benchmarks`, or all that `datapath` holds. Raises InputError if it holds none."""
     datapath = Path(datapath).expanduser()
@@ -71,12 +75,12 @@ def check(
         require_known(name)
     if not (names := list(dict.fromkeys(benchmarks)) or find_benchmarks(datapath)):
         raise nothing_found(datapath)
-    return Report(tuple(_check_one(name, datapath, fold, ignore_index) for name in names))
+    return Report(tuple(_check_one(name, datapath, fold, options) for name in names))
 
 
-def _check_one(name: str, datapath: Path, fold: int, ignore_index: int | None) -> Findings:
+def _check_one(name: str, datapath: Path, fold: int, options: LabelOptions) -> Findings:
     try:
-        source = find_source(name, datapath, ignore_index)
+        source = find_source(name, datapath, options)
     except InputError as error:
         return Findings(name, problems=[str(error)])
     findings = Findings(name, source)

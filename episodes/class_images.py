@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from episodes.dataset import Dataset
-from episodes.loader import one_class
-from episodes.sampler import members_by_class
+from episodes.sampling.loader import one_class
+from episodes.sampling.sampler import members_by_class
 
 
 class ClassImages(torch.utils.data.Dataset):

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from episodes.errors import InputError
-    from fewshot.prediction import Prediction
-    from fewshot.segmenter import Segmenter
+    from fewshot.inference.prediction import Prediction
+    from fewshot.inference.segmenter import Segmenter
     from hypercorr.errors import ModelError
 
 __all__ = ["InputError", "ModelError", "Prediction", "Segmenter"]
@@ -14,8 +14,8 @@ __all__ = ["InputError", "ModelError", "Prediction", "Segmenter"]
 _MODULES = {
     "InputError": "episodes.errors",
     "ModelError": "hypercorr.errors",
-    "Prediction": "fewshot.prediction",
-    "Segmenter": "fewshot.segmenter",
+    "Prediction": "fewshot.inference.prediction",
+    "Segmenter": "fewshot.inference.segmenter",
 }
 
 

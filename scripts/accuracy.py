@@ -11,11 +11,11 @@ import tyro
 from tables import opened
 
 from episodes.dataset import Dataset
-from episodes.loader import Loader
-from episodes.sampler import Sampler, with_enough_images
+from episodes.sampling.loader import Loader
+from episodes.sampling.sampler import Sampler, with_enough_images
 from fewshot.evaluation.scoring import score_episodes
-from fewshot.feature_cache import FeatureCache
-from fewshot.model import Model, build_model
+from fewshot.models.build import Model, build_model
+from fewshot.models.feature_cache import FeatureCache
 from fewshot.settings import BENCHMARK_SIZE, PredictorSettings
 
 DOMAINS = {

@@ -15,7 +15,7 @@ from tables import median_seconds
 from torch import Tensor
 
 from episodes.augment import RECIPES, make_recipe
-from fewshot.model import Model, build_model
+from fewshot.models.build import Model, build_model
 from fewshot.settings import ModelSettings
 from hypercorr.adaptation import ADAPTATIONS
 from hypercorr.adaptation.anchors import PAPER_STEPS

@@ -72,7 +72,7 @@ def throughput(device: str, precision: str) -> Figures:
 
 def our_episode(device: str, precision: str, backbone: str, size: int, shots: int, repeats: int, tfi: str) -> Figures:
     from fewshot import Segmenter
-    from fewshot.model import build_model
+    from fewshot.models.build import build_model
     from fewshot.settings import ModelSettings
 
     with tempfile.TemporaryDirectory() as folder:
@@ -114,7 +114,7 @@ def default_method(device: str, precision: str, repeats: int) -> Figures:
 
 def our_training_arithmetic(device: str) -> Figures:
     """GFLOP of one image's features, and of the head's work in evaluating and in training on one episode."""
-    from fewshot.model import build_model
+    from fewshot.models.build import build_model
     from fewshot.settings import ModelSettings
 
     method = build_model(ModelSettings(method="patnet", device=device), seed=0).method

@@ -6,11 +6,11 @@ from pathlib import Path
 import torch
 import tyro
 
-from fewshot.checkpoint import Checkpoint
-from fewshot.lineage import Lineage
+from fewshot.checkpoints.ancestry import Lineage
+from fewshot.checkpoints.file import Checkpoint
+from fewshot.checkpoints.tensor_files import prefixed
+from fewshot.models.shipped import BACKBONES, FOLDER
 from fewshot.settings import TrainSettings
-from fewshot.shipped import BACKBONES, FOLDER
-from fewshot.tensor_files import prefixed
 
 
 def ship(checkpoints: tyro.conf.Positional[tuple[Path, ...]]) -> None:

@@ -12,11 +12,11 @@ from guided_head import GuidedHead
 from tables import CACHE_GIGABYTES, Experiment, gain, is_trained, loader, mean_miou, median_seconds, opened, write_table
 
 from episodes.dataset import Dataset
-from episodes.sampler import Sampler, with_enough_images
+from episodes.sampling.sampler import Sampler, with_enough_images
 from fewshot.evaluation.metrics import Scores
 from fewshot.evaluation.scoring import score_episodes
-from fewshot.feature_cache import attach_cache
-from fewshot.model import Model, build_model
+from fewshot.models.build import Model, build_model
+from fewshot.models.feature_cache import attach_cache
 from fewshot.settings import ModelSettings, TrainSettings
 from fewshot.training.command import train
 from fewshot.training.loop import LAST

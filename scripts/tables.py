@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from episodes.catalog import open_dataset
-from episodes.files import atomic_write
-from episodes.loader import Loader
-from episodes.sampler import Episode, Sampler
-from fewshot.checkpoint import Checkpoint
+from episodes.files.atomic import atomic_write
+from episodes.sampling.loader import Loader
+from episodes.sampling.sampler import Episode, Sampler
+from fewshot.checkpoints.file import Checkpoint
 from fewshot.evaluation.metrics import RESAMPLES, Scores
 from fewshot.evaluation.scoring import score_episodes
-from fewshot.feature_cache import attach_cache
-from fewshot.model import Model, build_model
+from fewshot.models.build import Model, build_model
+from fewshot.models.feature_cache import attach_cache
 from fewshot.settings import BENCHMARK_SIZE, ModelSettings
 from fewshot.training.loop import LAST
 

@@ -16,8 +16,8 @@ import tyro
 
 from episodes.images import read_image
 from episodes.synthetic import write_domain
-from fewshot.checkpoint import Checkpoint
-from fewshot.cli import COMMANDS
+from fewshot.checkpoints.file import Checkpoint
+from fewshot.cli.commands import COMMANDS
 from fewshot.settings import flag
 from hypercorr.head import Head
 from tests import layouts

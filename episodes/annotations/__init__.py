@@ -7,7 +7,8 @@ from pathlib import Path
 from episodes.annotations import coco, folders, labelme
 from episodes.annotations.base import Annotated, Format, Options, json_files
 from episodes.errors import InputError
-from episodes.text import read_json
+from episodes.files.text import read_json
+from episodes.label_options import DEFAULT_LABEL_OPTIONS, LabelOptions
 
 __all__ = ["FORMATS", "Annotated", "is_annotated", "read_annotated"]
 
@@ -21,7 +22,7 @@ def is_annotated(path: str | os.PathLike) -> bool:
 
 def read_annotated(
     path: str | os.PathLike,
-    ignore_index: int | None = None,
+    options: LabelOptions = DEFAULT_LABEL_OPTIONS,
     *,
     zero_is_class: bool = True,
     max_images: float = math.inf,
@@ -34,7 +35,7 @@ def read_annotated(
     path = Path(path)
     for layout in FORMATS:
         if layout.matches(path):
-            return layout.read(path, Options(ignore_index, zero_is_class, max_images))
+            return layout.read(path, Options(options, zero_is_class, max_images))
     for file in json_files(path):
         read_json(file)  # A broken file is the likelier cause than a wrong folder.
     problem = "holds no labelled images in a known layout" if path.exists() else "does not exist"

@@ -9,14 +9,15 @@ from typing import Protocol
 
 import numpy as np
 
-from episodes.class_names import is_background, is_ignored
 from episodes.dataset import IGNORE, Dataset, Sample, Skipped
-from episodes.encoding import Colour
 from episodes.errors import InputError
+from episodes.files.listing import composed, files_ending, image_files, name_key, subfolders
+from episodes.files.text import read_text
 from episodes.images import read_image
-from episodes.listing import composed, files_ending, image_files, name_key, subfolders
+from episodes.label_options import LabelOptions
 from episodes.masks import resize_labels
-from episodes.text import read_text
+from episodes.masks.class_names import is_background, is_ignored
+from episodes.masks.encoding import Colour
 
 IMAGE_FOLDERS = ("images", "image", "imgs", "img")
 
@@ -31,11 +32,13 @@ class Annotated:
     """Every input file, so that outputs can keep clear of them."""
     unshown: tuple[str, ...] = ()
     """Classes that `classes.txt` names and no mask shows."""
+    notes: tuple[str, ...] = ()
+    """Sentences on what was decided while reading, for the user to see."""
 
 
 @dataclass(frozen=True)
 class Options:
-    ignore_index: int | None
+    labels: LabelOptions
     zero_is_class: bool
     max_images: float
 
@@ -64,6 +67,10 @@ class AnnotatedSample(Sample):
     @abstractmethod
     def read_labels(self) -> np.ndarray:
         """The labels at the image's own size."""
+
+    def read_objects(self) -> np.ndarray | None:
+        """H×W whole numbers: 0, or an id for each object. None where the labels do not tell objects apart."""
+        return None
 
     def read(self, size: int | None) -> tuple[np.ndarray, np.ndarray]:
         labels = self.read_labels()

@@ -20,13 +20,13 @@ from episodes.annotations.base import (
     mentions,
     reporting_malformed,
 )
-from episodes.class_names import is_class
-from episodes.encoding import MAX_CLASSES, check_class_count
 from episodes.errors import InputError
+from episodes.files.listing import composed, name_key
+from episodes.files.text import read_json
 from episodes.images import image_shape
-from episodes.listing import composed, name_key
 from episodes.masks import check_same_shape
-from episodes.text import read_json
+from episodes.masks.class_names import is_class
+from episodes.masks.encoding import MAX_CLASSES, check_class_count
 
 LAYOUT = "COCO:     one JSON file, with the images beside it or in images/"
 
@@ -64,7 +64,7 @@ def read(path: Path, options: Options) -> Annotated:
     content = read_json(file)
     with reporting_malformed(file, "COCO"):
         names = {
-            int(entry["id"]): _IGNORED if int(entry["id"]) == options.ignore_index else _name(entry)
+            int(entry["id"]): _IGNORED if int(entry["id"]) == options.labels.ignore_index else _name(entry)
             for entry in sorted(content["categories"], key=lambda entry: int(entry["id"]))
         }
         options.check_count(len(content["images"]), file)

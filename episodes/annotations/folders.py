@@ -18,14 +18,14 @@ from episodes.annotations.base import (
     folders_named,
     sample_id,
 )
-from episodes.class_names import Names, is_class, read_names
 from episodes.dataset import IGNORE, Skipped
-from episodes.encoding import Survey, decide_encoding
 from episodes.errors import InputError
+from episodes.files.listing import IMAGE_SUFFIXES, files_ending, image_files, name_key
 from episodes.images import image_shape
-from episodes.labels import read_keys, relabel
-from episodes.listing import IMAGE_SUFFIXES, files_ending, image_files, name_key
 from episodes.masks import check_same_shape
+from episodes.masks.class_names import Names, is_class, read_names
+from episodes.masks.encoding import Survey, decide_encoding
+from episodes.masks.label_maps import read_keys, relabel
 
 LAYOUT = "folders:  images/<name>.jpg and masks/<name>.png, with an optional classes.txt"
 SPARE_MASK = "no image has this mask's name"
@@ -58,7 +58,7 @@ def read(path: Path, options: Options) -> Annotated:
     with ThreadPoolExecutor(_THREADS) as pool:
         surveyed = pool.map(_survey, pairs.keys(), pairs.values())
         surveys = list(tqdm(surveyed, "Checking masks", len(pairs), leave=False, delay=2, disable=None))
-    encoding = decide_encoding(surveys, options.ignore_index, names, options.zero_is_class)
+    encoding = decide_encoding(surveys, options.labels.ignore_index, names, options.zero_is_class)
 
     samples = []
     for (image, mask), table in zip(pairs.items(), encoding.tables, strict=True):
@@ -75,7 +75,7 @@ def read(path: Path, options: Options) -> Annotated:
 
 
 def _unshown(names: Names, classes: tuple[str, ...], options: Options) -> tuple[str, ...]:
-    by_index = [name for index, name in names.by_index.items() if index not in (0, options.ignore_index)]
+    by_index = [name for index, name in names.by_index.items() if index not in (0, options.labels.ignore_index)]
     named = [*by_index, *names.by_colour.values()]
     if set(named).isdisjoint(classes):  # Plain names were not matched to colours, so nothing is known of them.
         return ()

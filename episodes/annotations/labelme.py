@@ -23,15 +23,15 @@ from episodes.annotations.base import (
     reporting_malformed,
     sample_id,
 )
-from episodes.class_names import is_class
 from episodes.dataset import Skipped
-from episodes.decoding import reporting_damage
-from episodes.encoding import check_class_count
 from episodes.errors import InputError
+from episodes.files.listing import composed, image_files, name_key, natural
+from episodes.files.text import read_json
 from episodes.images import image_shape, read_image
-from episodes.listing import composed, image_files, name_key, natural
+from episodes.images.decoding import reporting_damage
 from episodes.masks import check_same_shape, read_binary_mask
-from episodes.text import read_json
+from episodes.masks.class_names import is_class
+from episodes.masks.encoding import check_class_count
 
 LAYOUT = "LabelMe:  <name>.json beside each <name>.jpg"
 

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from episodes.cache_folder import cache_folder
-from episodes.decoding import reporting_damage
 from episodes.errors import InputError
-from episodes.files import atomic_write
+from episodes.files.atomic import atomic_write
+from episodes.files.cache_folder import cache_folder
+from episodes.files.listing import image_files
 from episodes.images import read_image, resize_image
-from episodes.listing import image_files
+from episodes.images.decoding import reporting_damage
 
 SHORT_SIDE = 384
 JPEG_QUALITY = 95

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from episodes.annotations import FORMATS, is_annotated, read_annotated
 from episodes.dataset import Dataset, Sample, Split
-from episodes.readers.locate import list_folder
+from episodes.files.locate import list_folder
+from episodes.label_options import LabelOptions
 from episodes.readers.reader import DEFAULT_FOLD, MissingSplitError, classes_shown
 from episodes.readers.source import Source
 
@@ -27,7 +28,7 @@ VAL_SHARE = 0.2
 EPISODE_IMAGES = 2
 
 
-def custom_source(path: Path, ignore_index: int | None) -> Source | None:
+def custom_source(path: Path, options: LabelOptions) -> Source | None:
     """The annotated data at `path` itself, if there is any."""
     folders = split_folders(path, is_annotated)
     if not folders and not is_annotated(path):
@@ -35,7 +36,7 @@ def custom_source(path: Path, ignore_index: int | None) -> Source | None:
 
     @functools.cache
     def whole(folder: Path) -> Dataset:
-        dataset = read_annotated(folder, ignore_index=ignore_index).dataset
+        dataset = read_annotated(folder, options).dataset
         prefix = "" if folder == path else f"{folder.name}/"  # train/1.png and test/1.png are different images.
         samples = tuple(replace(sample, id=prefix + sample.id) for sample in dataset.samples)
         # Not the folder's name: a user's "isic" folder must not pass for the benchmark.

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from episodes.dataset import Dataset, Sample, Skipped, Split
+from episodes.files.listing import image_files
+from episodes.files.locate import Listing
+from episodes.files.threads import in_threads
 from episodes.images import image_shape
-from episodes.listing import image_files
 from episodes.masks import check_same_shape, read_binary_mask
 from episodes.readers.deepglobe_tiles import CLASSES, SceneTile, open_scene
-from episodes.readers.locate import Listing
 from episodes.readers.pairs import Pair, match_pairs, read_pair
 from episodes.readers.reader import Reader, classes_shown, count_notes, sorted_by_id
-from episodes.readers.threads import in_threads
 
 OFFICIAL_SCENES = 803
 # The paper's count, which its own rule does not give: users get about 9,175.

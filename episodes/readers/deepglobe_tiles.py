@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from episodes.cache_folder import cache_folder
 from episodes.dataset import Sample
 from episodes.errors import InputError
-from episodes.files import atomic_write
+from episodes.files.atomic import atomic_write
+from episodes.files.cache_folder import cache_folder
 from episodes.images import read_image, resize_image
 from episodes.masks import check_same_shape, resize_labels
 from episodes.readers.pairs import Pair

@@ -5,8 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from episodes.errors import InputError
+from episodes.files.locate import MAX_DEPTH, Listing, folders_above, list_folder, nearby_folders
+from episodes.label_options import DEFAULT_LABEL_OPTIONS, LabelOptions
 from episodes.readers import custom
-from episodes.readers.locate import MAX_DEPTH, Listing, folders_above, list_folder, nearby_folders
 from episodes.readers.reader import Reader
 from episodes.readers.source import Source
 from episodes.readers.table import READERS
@@ -42,12 +43,12 @@ def _recognize(reader: Reader, listing: Listing) -> str | None:
         return None
 
 
-def find_folder(benchmark: str, datapath: Path, ignore_index: int | None = None) -> Source | None:
+def find_folder(benchmark: str, datapath: Path, options: LabelOptions = DEFAULT_LABEL_OPTIONS) -> Source | None:
     require_known(benchmark)
     if not datapath.exists():
         return None
     if benchmark == custom.CUSTOM:
-        return custom.custom_source(datapath, ignore_index)
+        return custom.custom_source(datapath, options)
     return benchmark_folders(datapath, [benchmark]).get(benchmark)
 
 

@@ -7,10 +7,10 @@ from PIL import Image
 
 from episodes.dataset import Dataset, Sample, Skipped, Split
 from episodes.errors import InputError
+from episodes.files.listing import image_files, subfolders
+from episodes.files.locate import Listing
 from episodes.images import read_image
-from episodes.listing import image_files, subfolders
 from episodes.readers.lists import OfficialList, read_entries
-from episodes.readers.locate import Listing
 from episodes.readers.pairs import BinarySample, Shape, match_pairs
 from episodes.readers.reader import MissingSplitError, Reader, classes_shown, count_notes, sorted_by_id
 

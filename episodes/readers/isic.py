@@ -6,11 +6,11 @@ from pathlib import Path
 
 from episodes.dataset import Dataset, Skipped, Split
 from episodes.errors import InputError
+from episodes.files.listing import image_files
+from episodes.files.locate import Listing
 from episodes.images import image_shape
-from episodes.listing import image_files
 from episodes.readers.isic_classes import CLASSES, read_class_table
 from episodes.readers.lists import OfficialList
-from episodes.readers.locate import Listing
 from episodes.readers.pairs import BinarySample, Pair, Shape, match_pairs
 from episodes.readers.reader import Reader, classes_shown, count_notes, sorted_by_id
 

@@ -8,7 +8,7 @@ import unicodedata
 from pathlib import Path
 
 from episodes.errors import InputError
-from episodes.text import read_text
+from episodes.files.text import read_text
 
 CLASSES = ("nevus", "melanoma", "seborrheic_keratosis")
 

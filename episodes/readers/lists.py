@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from episodes.cache_folder import cache_folder
 from episodes.errors import InputError
-from episodes.files import atomic_write
-from episodes.readers.locate import MAX_DEPTH, folders_above
-from episodes.text import read_lines
+from episodes.files.atomic import atomic_write
+from episodes.files.cache_folder import cache_folder
+from episodes.files.locate import MAX_DEPTH, folders_above
+from episodes.files.text import read_lines
 
 ADDRESS = "https://raw.githubusercontent.com/slei109/PATNet/0155c5fe9212f46ce98c6c32c495008e92bb4795/data"
 TIMEOUT_SECONDS = 5

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from episodes.dataset import Dataset, Split
-from episodes.listing import image_files
-from episodes.readers.locate import Listing
+from episodes.files.listing import image_files
+from episodes.files.locate import Listing
 from episodes.readers.pairs import BinarySample, match_pairs
 from episodes.readers.reader import Reader, count_notes, sorted_by_id
 

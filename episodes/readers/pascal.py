@@ -10,13 +10,13 @@ import numpy as np
 
 from episodes.dataset import Dataset, Sample, Skipped, Split
 from episodes.errors import InputError
+from episodes.files.locate import Listing
+from episodes.files.threads import in_threads
 from episodes.readers.labels import keep_classes
 from episodes.readers.lists import OfficialList, read_entries
-from episodes.readers.locate import Listing
 from episodes.readers.pairs import Pair, read_pair
 from episodes.readers.pascal_files import CLASSES, find_sbd, folders_by_id, read_class_indices
 from episodes.readers.reader import Reader, classes_shown, count_notes
-from episodes.readers.threads import in_threads
 
 CLASSES_PER_FOLD = 5
 ALL_CLASSES_FOLD = 4

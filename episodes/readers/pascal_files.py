@@ -8,8 +8,8 @@ import numpy as np
 
 from episodes.dataset import IGNORE
 from episodes.errors import InputError
-from episodes.mask_pixels import read_mask_pixels
-from episodes.readers.locate import folders_above, list_folder
+from episodes.files.locate import folders_above, list_folder
+from episodes.masks.pixels import read_mask_pixels
 
 CLASSES = (
     *("aeroplane", "bicycle", "bird", "boat", "bottle"),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from episodes.dataset import Dataset, Sample, Split
 from episodes.errors import InputError
-from episodes.readers.locate import Listing
+from episodes.files.locate import Listing
 
 DEFAULT_FOLD = 4
 

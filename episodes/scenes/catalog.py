@@ -5,8 +5,9 @@ from pathlib import Path
 
 from episodes.dataset import Split
 from episodes.errors import InputError
+from episodes.files.locate import MAX_DEPTH
+from episodes.label_options import DEFAULT_LABEL_OPTIONS, LabelOptions
 from episodes.readers.custom import CUSTOM
-from episodes.readers.locate import MAX_DEPTH
 from episodes.readers.source import require_split
 from episodes.scenes import plain
 from episodes.scenes.class_table import ClassTable
@@ -23,10 +24,10 @@ def open_scenes(
     datapath: str | os.PathLike,
     split: Split,
     benchmark: str | None = None,
-    ignore_index: int | None = None,
+    options: LabelOptions = DEFAULT_LABEL_OPTIONS,
     classes: ClassTable | None = None,
 ) -> SceneSet:
-    """One split of a set, labelled by `classes` if a checkpoint gives them. Only `custom` heeds `ignore_index`."""
+    """One split of a set, labelled by `classes` if a checkpoint gives them. Only `custom` heeds `options`."""
     require_split(split)
     if benchmark not in (None, *SCENE_SETS):
         raise InputError(f"There is no benchmark {benchmark!r}. Choose one of {', '.join(SCENE_SETS)}.")
@@ -43,7 +44,7 @@ def open_scenes(
         raise InputError("\n  ".join(map(str, lines)))
     if not folders:
         raise _not_found(path, benchmark)
-    return plain.open_plain(folders[0], split, ignore_index, classes)
+    return plain.open_plain(folders[0], split, options, classes)
 
 
 def find_scene_sets(datapath: str | os.PathLike) -> list[str]:

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from episodes.class_names import is_background
 from episodes.dataset import IGNORE
-from episodes.encoding import Colour
-from episodes.listing import name_key
+from episodes.files.listing import name_key
+from episodes.masks.class_names import is_background
+from episodes.masks.encoding import Colour
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from episodes.class_names import Names, is_ignored
-from episodes.colours import default_colours
 from episodes.dataset import IGNORE
-from episodes.encoding import Survey, check_class_count, decide_encoding, index_palette
 from episodes.errors import InputError
-from episodes.mask_pixels import unpack
+from episodes.masks.class_names import Names, is_ignored
+from episodes.masks.colours import default_colours
+from episodes.masks.encoding import Survey, check_class_count, decide_encoding, index_palette
+from episodes.masks.pixels import unpack
 from episodes.scenes.class_table import ClassTable
 
 

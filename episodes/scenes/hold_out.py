@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from episodes.dataset import Split
-from episodes.listing import natural
+from episodes.files.listing import natural
 
 
 def share_of(split: Split, ids: Iterable[str], val_share: float) -> set[str]:

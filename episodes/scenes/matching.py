@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from episodes.class_names import Names, is_ignored
 from episodes.dataset import IGNORE
-from episodes.encoding import Survey, index_palette, key_meanings, only_class
 from episodes.errors import InputError
-from episodes.mask_pixels import pack
+from episodes.masks.class_names import Names, is_ignored
+from episodes.masks.encoding import Survey, index_palette, key_meanings, only_class
+from episodes.masks.pixels import pack
 from episodes.scenes.class_table import ClassTable, class_key
 
 _MADE_UP_NAME = re.compile(r"class \d+|foreground|#[0-9a-f]{6}")

@@ -10,22 +10,23 @@ import numpy as np
 
 from episodes.annotations import folders
 from episodes.annotations.base import sample_id
-from episodes.class_names import Names, read_names
 from episodes.dataset import Skipped, Split
-from episodes.encoding import Survey
 from episodes.errors import InputError
-from episodes.labels import read_keys, relabel
-from episodes.mask_pixels import read_mask_pixels
+from episodes.files.locate import nearby_folders
+from episodes.files.threads import in_threads
+from episodes.label_options import LabelOptions
+from episodes.masks.class_names import Names, read_names
+from episodes.masks.encoding import Survey
+from episodes.masks.label_maps import read_keys, relabel
+from episodes.masks.paints import distinct, keys_of
+from episodes.masks.pixels import read_mask_pixels
 from episodes.readers.custom import VAL_SHARE, folder_of, split_folders
-from episodes.readers.locate import nearby_folders
 from episodes.readers.pairs import Pair
-from episodes.readers.threads import in_threads
 from episodes.scenes.class_table import ClassTable
 from episodes.scenes.discovery import discover_classes
 from episodes.scenes.hold_out import share_of
 from episodes.scenes.matching import match_masks
 from episodes.scenes.scene import Scene, SceneSet, drop_other_sizes, size_notes
-from episodes.snapping import distinct, keys_of
 
 LAYOUTS = (folders.LAYOUT.removeprefix("folders:").strip(), "or train/, val/ and test/, each holding that")
 
@@ -46,19 +47,19 @@ def plain_folders(datapath: Path) -> list[Path]:
     return found
 
 
-def open_plain(path: Path, split: Split, ignore_index: int | None, classes: ClassTable | None) -> SceneSet:
+def open_plain(path: Path, split: Split, options: LabelOptions, classes: ClassTable | None) -> SceneSet:
     parts = split_folders(path, folders.matches)
     folder, is_divided = folder_of(split, path, parts)
     if classes is None and parts.get("train", folder) != folder:  # All splits number their classes alike.
-        classes = open_plain(path, "train", ignore_index, None).classes
+        classes = open_plain(path, "train", options, None).classes
     pairs, skipped = _list(folder, prefix=f"{folder.name}/" if parts else "")
     names_file = folders.find_names_file(folder)
     names = read_names(names_file) if names_file else Names()
 
     # The whole folder decides what its values mean, so that train and val are read alike.
     surveys = _survey(pairs.values())
-    classes = classes or discover_classes(surveys, ignore_index, names, folder)
-    tables, notes = match_masks(surveys, classes, ignore_index, names, folder)
+    classes = classes or discover_classes(surveys, options.ignore_index, names, folder)
+    tables, notes = match_masks(surveys, classes, options.ignore_index, names, folder)
     chosen = share_of(split, pairs, VAL_SHARE) if is_divided else pairs.keys()
     return SceneSet(
         name=path.resolve().name,

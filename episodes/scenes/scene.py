@@ -8,10 +8,10 @@ import numpy as np
 
 from episodes.dataset import Skipped
 from episodes.errors import InputError
+from episodes.files.threads import in_threads
 from episodes.images import image_shape, read_image
 from episodes.masks import check_same_shape
 from episodes.readers.pairs import Pair, read_pair, read_unturned
-from episodes.readers.threads import in_threads
 from episodes.scenes.class_table import ClassTable
 
 OTHER_SIZE = "its label has another size"

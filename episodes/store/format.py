@@ -11,7 +11,7 @@ from typing import Literal, TypedDict
 import numpy as np
 
 from episodes.dataset import IGNORE, Split
-from episodes.schema import parsed, require
+from episodes.files.schema import parsed, require
 
 FORMAT = "fewshot-store"
 VERSION = 1

@@ -10,10 +10,11 @@ import numpy as np
 
 from episodes.dataset import Dataset, Sample
 from episodes.errors import InputError
-from episodes.files import atomic_write
+from episodes.files.atomic import atomic_write
+from episodes.files.threads import in_threads
+from episodes.label_options import DEFAULT_LABEL_OPTIONS, LabelOptions
 from episodes.readers.folders import find_folder, not_found
 from episodes.readers.source import Source, distinct_samples
-from episodes.readers.threads import in_threads
 from episodes.store.format import FORMAT, MAX_SIZE, SUFFIXES, VERSION, Index, Row, View, checksum, view_key
 
 # For the index and HDF5's own records, and so that the disk is not left quite full.
@@ -21,7 +22,12 @@ SPARE_BYTES = 16_000_000
 
 
 def pack(
-    benchmark: str, datapath: Path, out: Path, size: int = 400, overwrite: bool = False, ignore_index: int | None = None
+    benchmark: str,
+    datapath: Path,
+    out: Path,
+    size: int = 400,
+    overwrite: bool = False,
+    options: LabelOptions = DEFAULT_LABEL_OPTIONS,
 ) -> None:
     """Write the data set's original files, decoded and resized to size×size, into the one file `out`."""
     datapath, out = Path(datapath).expanduser(), Path(out).expanduser()
@@ -32,7 +38,7 @@ def pack(
     _require_free_name(out, overwrite)
     if datapath.suffix.lower() in SUFFIXES:
         raise InputError(f"{datapath} is packed already. Point --datapath at the data set's original folder.")
-    source = find_folder(benchmark, datapath, ignore_index)
+    source = find_folder(benchmark, datapath, options)
     if source is None:
         raise not_found([benchmark], datapath)
     opened = {view_key(split, fold): dataset for split, fold, dataset in source.open_all()}
@@ -44,7 +50,7 @@ def pack(
     try:
         _require_room(out, len(samples), size)
         with atomic_write(out) as partial:
-            _write(partial, source, samples, views, size, ignore_index)
+            _write(partial, source, samples, views, size, options.ignore_index)
             _require_free_name(out, overwrite)  # Another run may have taken it meanwhile.
     except OSError as error:
         raise InputError(f"{out} could not be written ({error}). Choose another place with --out.") from error

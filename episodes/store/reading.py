@@ -14,15 +14,16 @@ import numpy as np
 
 from episodes.dataset import Dataset, Sample, Skipped, Split
 from episodes.errors import InputError
+from episodes.files.locate import list_folder
+from episodes.files.schema import require
 from episodes.images import resize_image
+from episodes.label_options import DEFAULT_LABEL_OPTIONS, LabelOptions
 from episodes.masks import resize_labels
 from episodes.readers.custom import CUSTOM
 from episodes.readers.folders import NAMES
 from episodes.readers.labels import keep_classes
-from episodes.readers.locate import list_folder
 from episodes.readers.reader import MissingSplitError
 from episodes.readers.source import Source
-from episodes.schema import require
 from episodes.store.format import FORMAT, MAX_SIZE, SUFFIXES, VERSION, Index, Row, checksum, read_index, view_key
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ def packed_files(folder: Path) -> dict[Path, str | InputError]:
     return found
 
 
-def open_store(path: Path, ignore_index: int | None = None) -> Source:
+def open_store(path: Path, options: LabelOptions = DEFAULT_LABEL_OPTIONS) -> Source:
     with _open(path) as file:
         name = str(file.attrs["benchmark"])
         images, labels, text = (_plain_array(file, array) for array in ("images", "labels", "index"))
@@ -94,8 +95,8 @@ def open_store(path: Path, ignore_index: int | None = None) -> Source:
         require(images.shape[3:] == (3,), "its images are not RGB")
         arrays = Arrays(path.absolute(), size, images.id.get_offset(), labels.id.get_offset())
         splits, folds, packed_with = tuple(index["splits"]), tuple(index["folds"]), index["ignore_index"]
-    if name == CUSTOM and ignore_index not in (None, packed_with):
-        raise InputError(f"{path} was packed with ignore_index {packed_with}, not {ignore_index}. {PACK_AGAIN}")
+    if name == CUSTOM and options.ignore_index not in (None, packed_with):
+        raise InputError(f"{path} was packed with ignore_index {packed_with}, not {options.ignore_index}. {PACK_AGAIN}")
 
     def read(split: Split, fold: int) -> Dataset:
         return _dataset(arrays, index, view_key(split, fold))

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from episodes.errors import InputError
 from episodes.scenes import ClassTable, Scene, SceneSet, find_scene_sets, open_scenes
-from fewshot.checkpoint import Checkpoint
+from fewshot.checkpoints.file import Checkpoint
 from fewshot.closed_set.segmenter import Ensemble
 from fewshot.evaluation.examples import Example, extremes, thumbnail
 from fewshot.evaluation.metrics import Scores, against_the_rest, confusion
@@ -19,7 +19,7 @@ from fewshot.evaluation.report import Section
 from fewshot.evaluation.row import Row
 from fewshot.evaluation.run import Run
 from fewshot.evaluation.scoring import Progress, count_all
-from fewshot.prediction import winners
+from fewshot.inference.prediction import winners
 from fewshot.settings import SceneEvaluateSettings
 
 
@@ -57,7 +57,7 @@ def open_targets(settings: SceneEvaluateSettings, classes: ClassTable) -> list[S
         wanted = [(path, name) for path, name in wanted if name in settings.benchmark]
     if not wanted:
         raise InputError("Give --datapath at least one folder.")
-    targets = [open_scenes(path, "test", name, settings.ignore_index, classes) for path, name in wanted]
+    targets = [open_scenes(path, "test", name, settings.label_options, classes) for path, name in wanted]
     repeats = Counter(target.name for target in targets)
     return [
         replace(target, name=f"{target.name} in {path}") if repeats[target.name] > 1 else target

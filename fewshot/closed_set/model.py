@@ -12,12 +12,12 @@ from torch import Tensor, nn
 
 from episodes.errors import InputError
 from episodes.scenes import ClassTable
-from fewshot.checkpoint import Architecture, Checkpoint
-from fewshot.lineage import digest
-from fewshot.model import load_weights, refuse_conflicts
-from fewshot.own_code import choose_normalizer
+from fewshot.checkpoints.ancestry import digest
+from fewshot.checkpoints.file import Architecture, Checkpoint
+from fewshot.checkpoints.tensor_files import prefixed, read_tensors
+from fewshot.models.build import load_weights, refuse_conflicts
+from fewshot.models.plugins import choose_normalizer
 from fewshot.settings import NetworkSettings
-from fewshot.tensor_files import prefixed, read_tensors
 from hypercorr.backbone.zoo import create_network, full_name, load_state
 from hypercorr.compute import Compute
 from hypercorr.errors import ModelError

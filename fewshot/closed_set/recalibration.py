@@ -7,13 +7,13 @@ import torch
 from torch import nn
 
 from episodes.augment import make_recipe
-from episodes.prefetch import prefetch
+from episodes.files.prefetch import prefetch
 from episodes.scenes import open_scenes
-from fewshot.checkpoint import Checkpoint
+from fewshot.checkpoints.file import Checkpoint
+from fewshot.checkpoints.tensor_files import prefixed
 from fewshot.closed_set.crops import Crops
 from fewshot.closed_set.model import load_model
 from fewshot.settings import MergeSettings, NetworkSettings
-from fewshot.tensor_files import prefixed
 
 BATCHES, BATCH_SIZE = 200, 8
 

@@ -1,6 +1,5 @@
 """Predicting with one closed-set network, or with several."""
 
-import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -14,14 +13,12 @@ from torch import Tensor
 
 from episodes.augment import fit_size
 from episodes.errors import InputError
+from episodes.files.prefetch import prefetch
 from episodes.images import ImageLike, read_image, resize_image
-from episodes.prefetch import prefetch
 from fewshot.closed_set.model import SceneModel, load_model
-from fewshot.lineage import digest
-from fewshot.mask_folder import MaskFolder
-from fewshot.prediction import Prediction
-from fewshot.settings import NetworkSettings, SceneModelSettings, ScenePredictSettings
-from fewshot.supports import Legend, is_one_image
+from fewshot.inference.prediction import Prediction
+from fewshot.inference.supports import Legend, is_one_image
+from fewshot.settings import NetworkSettings, SceneModelSettings
 from hypercorr.normalizers import Factory
 
 NEVER = -1e4
@@ -110,16 +107,3 @@ class SceneSegmenter:
 
         for image, view in prefetch(read, images, workers=1):
             yield ScenePrediction(image, self.ensemble.logits(view).cpu(), self.legend)
-
-
-def predict_command(settings: ScenePredictSettings) -> None:
-    folder = MaskFolder(settings, settings.load)
-    options = vars(settings.as_kind(SceneModelSettings)).copy()
-    segmenter = SceneSegmenter(options.pop("load"), **options)
-    models, compute = segmenter.ensemble.models, segmenter.ensemble.model.compute
-    made_with = {
-        "load": [digest(each.network.state_dict(), json.dumps(each.architecture.options)) for each in models],
-        "size": models[0].architecture.size,
-        "precision": compute.precision,
-    }
-    folder.write(segmenter.stream, compute, made_with)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from episodes.prefetch import prefetch
+from episodes.files.prefetch import prefetch
 from episodes.scenes import SceneSet
 from fewshot.closed_set.crops import Crops
 from fewshot.closed_set.evaluation import score_scenes

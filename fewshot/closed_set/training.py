@@ -8,11 +8,11 @@ from torch import nn
 from episodes.augment import make_recipe
 from episodes.errors import InputError
 from episodes.scenes import find_scene_sets, open_scenes
-from fewshot import processes
 from fewshot.closed_set.crops import Crops, chosen_classes, suitable_size
 from fewshot.closed_set.model import load_model, new_model
 from fewshot.closed_set.task import RATES, SceneTask
-from fewshot.console import say
+from fewshot.runs import processes
+from fewshot.runs.console import say
 from fewshot.settings import SceneRevtSettings, SceneTrainSettings
 from fewshot.training.loop import BEST
 from fewshot.training.revt import recipe_folder, train_and_merge
@@ -31,7 +31,7 @@ def train_command(settings: SceneTrainSettings) -> Path:
     settings = replace(settings, datapath=settings.datapath.resolve(), logpath=run.folder)
 
     model, encoder = load_model(replace(settings, load=run.start)) if run.start else None, None
-    where = (settings.benchmark, settings.ignore_index)
+    where = (settings.benchmark, settings.label_options)
     source = open_scenes(settings.datapath, "train", *where, model.classes if model else None)
     if model is None:
         if len(source.classes.names) < 2:

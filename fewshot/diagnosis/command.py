@@ -5,14 +5,14 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from episodes.errors import InputError
-from fewshot.console import say
 from fewshot.diagnosis.domains import find_domains, names_of
 from fewshot.diagnosis.features import observe
 from fewshot.diagnosis.measures import compare, frechet_distance, lower_bound, mean_of
 from fewshot.diagnosis.plot import write_plot
 from fewshot.diagnosis.results import FORMAT, VERSION, Diagnosis, Row, table
-from fewshot.model import TRAINING_FREE, build_model
-from fewshot.run_folder import choose_folder, recorded, write_json
+from fewshot.models.build import TRAINING_FREE, build_model
+from fewshot.runs.console import say
+from fewshot.runs.folder import choose_folder, recorded, write_json
 from fewshot.settings import FEWEST_FID_IMAGES, DiagnoseSettings, ModelSettings
 
 RESULTS_FILE, PLOT_FILE = "diagnosis.json", "diagnosis.png"
@@ -23,7 +23,7 @@ def diagnose(settings: DiagnoseSettings) -> Diagnosis:
     folder = choose_folder(settings.logpath, "diagnose", settings.overwrite)
     source, targets = find_domains(settings)
     names = names_of([source, *targets] if source else targets)
-    sets = {domain: domain.samples("train" if domain == source else "test", settings.ignore_index) for domain in names}
+    sets = {domain: domain.samples("train" if domain == source else "test", settings.label_options) for domain in names}
     count = None
     if source:
         sizes = {names[domain]: len(sets[domain]) for domain in targets}

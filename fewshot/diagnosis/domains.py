@@ -9,16 +9,17 @@ import numpy as np
 from episodes.catalog import find_benchmarks, find_source, nothing_found
 from episodes.dataset import IGNORE, Dataset, Sample, Split
 from episodes.errors import InputError
+from episodes.files.listing import image_files
 from episodes.images import read_image, resize_image
-from episodes.listing import image_files
+from episodes.label_options import LabelOptions
 from episodes.masks import resize_labels
 from episodes.readers.custom import CUSTOM
 from episodes.readers.folders import NAMES
 from episodes.readers.source import distinct_samples
 from episodes.scenes import SCENE_SETS, Scene, find_scene_sets, open_scenes
 from episodes.scenes.plain import plain_folders
-from fewshot.data import chosen_benchmarks
-from fewshot.queries import is_output
+from fewshot.cli.data import chosen_benchmarks
+from fewshot.outputs.queries import is_output
 from fewshot.settings import DataSettings, DiagnoseSettings
 
 STREETS = tuple(name for name in SCENE_SETS if name != CUSTOM)
@@ -58,14 +59,14 @@ class Domain:
         """The same however the set was reached."""
         return str(self.path.resolve()) if self.benchmark == CUSTOM else self.benchmark
 
-    def samples(self, split: Split, ignore_index: int | None) -> Sequence[Sample]:
+    def samples(self, split: Split, options: LabelOptions) -> Sequence[Sample]:
         """A benchmark's `split`, or its test images if it has only those. A user's own folder is taken whole."""
         if not self.labelled:
             return [BareImage(id=str(file), classes=(), path=file) for file in bare_images(self.path)]
         if self.benchmark in STREETS:
             street = open_scenes(self.path, split, self.benchmark)
             return [SceneSample(id=scene.id, classes=street.classes.names, scene=scene) for scene in street.scenes]
-        source = find_source(self.benchmark, self.path, ignore_index)
+        source = find_source(self.benchmark, self.path, options)
         if self.benchmark == CUSTOM:
             return distinct_samples(part for *_, part in source.open_all() if isinstance(part, Dataset))
         return source.open(split if split in source.splits else "test", source.folds[-1]).samples

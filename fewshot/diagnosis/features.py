@@ -9,9 +9,9 @@ from torch import Tensor
 
 from episodes.dataset import Sample
 from episodes.errors import InputError
-from episodes.prefetch import prefetch
-from fewshot.console import progress
+from episodes.files.prefetch import prefetch
 from fewshot.diagnosis.measures import foreground_divergence
+from fewshot.runs.console import progress
 from fewshot.settings import DiagnoseSettings
 from hypercorr.backbone import Backbone
 

@@ -8,7 +8,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from episodes.files import atomic_write
+from episodes.files.atomic import atomic_write
 from fewshot.diagnosis.measures import Estimate
 from fewshot.diagnosis.results import Diagnosis
 

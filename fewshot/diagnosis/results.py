@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from fewshot.console import aligned
 from fewshot.diagnosis.measures import Estimate
+from fewshot.runs.console import aligned
 
 FORMAT, VERSION = "fewshot diagnosis", 1
 

@@ -1,7 +1,7 @@
 """`fewshot evaluate`."""
 
-from episodes.episode_list import write_episode_list
-from episodes.loader import Loader
+from episodes.sampling.episode_list import write_episode_list
+from episodes.sampling.loader import Loader
 from fewshot.evaluation.examples import episode_examples
 from fewshot.evaluation.plan import make_plan
 from fewshot.evaluation.published import protocol_notes
@@ -9,8 +9,8 @@ from fewshot.evaluation.report import Section
 from fewshot.evaluation.row import Row
 from fewshot.evaluation.run import EPISODES_FILE, Run
 from fewshot.evaluation.scoring import score_episodes
-from fewshot.feature_cache import attach_cache
-from fewshot.model import build_model
+from fewshot.models.build import build_model
+from fewshot.models.feature_cache import attach_cache
 from fewshot.settings import BENCHMARK_SIZE, EvaluateSettings
 
 DECODED_IMAGE_BYTES = 2 * 10**9

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from episodes.colours import default_colours
-from episodes.encoding import Colour
 from episodes.images import resize_image
-from episodes.loader import Loader
 from episodes.masks import resize_labels
-from episodes.sampler import Episode
+from episodes.masks.colours import default_colours
+from episodes.masks.encoding import Colour
+from episodes.sampling.loader import Loader
+from episodes.sampling.sampler import Episode
 from fewshot.evaluation.metrics import Scores, iou, mean_of_known
 from fewshot.evaluation.scoring import predict_masks
-from fewshot.overlay import overlay
+from fewshot.inference.overlay import overlay
 from hypercorr.methods import Method
 
 THUMBNAIL = 224

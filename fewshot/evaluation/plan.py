@@ -5,15 +5,16 @@ from typing import Any
 
 from episodes.catalog import open_dataset
 from episodes.dataset import Dataset
-from episodes.episode_list import EpisodeList, Runs
+from episodes.label_options import LabelOptions
 from episodes.readers.custom import CUSTOM
-from episodes.sampler import Sampler
-from fewshot.checkpoint import Checkpoint
-from fewshot.console import say
-from fewshot.data import chosen_benchmarks
+from episodes.sampling.episode_list import EpisodeList, Runs
+from episodes.sampling.sampler import Sampler
+from fewshot.checkpoints.file import Checkpoint
+from fewshot.cli.data import chosen_benchmarks
 from fewshot.evaluation.published import ALL_CLASSES_FOLD, official_episodes, source_notes
+from fewshot.models.shipped import with_shipped_weights
+from fewshot.runs.console import say
 from fewshot.settings import EvaluateSettings
-from fewshot.shipped import with_shipped_weights
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def make_plan(settings: EvaluateSettings) -> Plan:
 
     plan = Plan(fold, {}, {})
     for name in dict.fromkeys(names):
-        dataset = open_dataset(name, settings.datapath, "test", fold, settings.ignore_index)
+        dataset = open_dataset(name, settings.datapath, "test", fold, settings.label_options)
         if dataset.skipped:
             say(f"{name}: skipped {len(dataset.skipped)} item(s); `fewshot data check` says why.")
         plan.datasets[name] = replace(dataset, notes=(*dataset.notes, *source_notes(name, fold, trained)))
@@ -60,5 +61,7 @@ def trained_images(settings: EvaluateSettings, trained: dict[str, Any]) -> set[s
     """A user's folder with no test/ is all test data, except to a checkpoint that was trained on part of it."""
     if trained.get("benchmark") != CUSTOM or trained["datapath"] != str(settings.datapath.resolve()):
         return set()
-    dataset = open_dataset(CUSTOM, settings.datapath, "train", ignore_index=trained["ignore_index"])
+    dataset = open_dataset(
+        CUSTOM, settings.datapath, "train", options=LabelOptions(ignore_index=trained["ignore_index"])
+    )
     return {sample.id for sample in dataset.samples}

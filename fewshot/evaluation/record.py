@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from episodes.errors import InputError
+from fewshot.checkpoints.tensor_files import read_tensors, write_tensors
 from fewshot.evaluation.examples import Example
 from fewshot.evaluation.row import Row, row_title
-from fewshot.tensor_files import read_tensors, write_tensors
 
 FORMAT, VERSION = "fewshot counts", 1
 COUNTS_FILE = "counts.safetensors"

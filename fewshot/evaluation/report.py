@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from episodes.files import atomic_write
+from episodes.files.atomic import atomic_write
 from fewshot.evaluation.examples import Example
 from fewshot.evaluation.published import published_scores
 from fewshot.evaluation.record import Record

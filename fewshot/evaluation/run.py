@@ -9,9 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from episodes.errors import InputError
-from fewshot import processes
-from fewshot.checkpoint import Architecture
-from fewshot.console import say
+from fewshot.checkpoints.ancestry import digest
+from fewshot.checkpoints.file import Architecture
 from fewshot.evaluation import results
 from fewshot.evaluation.comparison import Earlier, refuse_other_masks
 from fewshot.evaluation.record import COUNTS_FILE, Record, Tally
@@ -21,8 +20,9 @@ from fewshot.evaluation.row import Row
 from fewshot.evaluation.scoring import Progress
 from fewshot.evaluation.stamps import Stamper
 from fewshot.evaluation.table import printable, table
-from fewshot.lineage import digest
-from fewshot.run_folder import choose_folder, recorded, write_json
+from fewshot.runs import processes
+from fewshot.runs.console import say
+from fewshot.runs.folder import choose_folder, recorded, write_json
 from fewshot.settings.scoring import ScoringSettings
 from hypercorr.compute import Compute
 

@@ -12,12 +12,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from episodes.loader import Batch, Loader
-from episodes.prefetch import prefetch
-from episodes.sampler import Episode
-from fewshot import console, processes
+from episodes.files.prefetch import prefetch
+from episodes.sampling.loader import Batch, Loader
+from episodes.sampling.sampler import Episode
 from fewshot.evaluation.metrics import Scores, confusion
-from fewshot.stopping import deferred_stop
+from fewshot.runs import console, processes
+from fewshot.runs.stopping import deferred_stop
 from hypercorr.methods import Method
 
 GPU_BATCH = 32

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from fewshot.console import aligned
 from fewshot.evaluation.results import Comparison, Result
+from fewshot.runs.console import aligned
 
 MOST_CLASSES_PRINTED = 20
 

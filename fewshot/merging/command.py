@@ -5,14 +5,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from episodes.errors import InputError
-from fewshot.checkpoint import Checkpoint
-from fewshot.console import say
-from fewshot.lineage import Lineage, digest
+from fewshot.checkpoints.ancestry import Lineage, digest
+from fewshot.checkpoints.file import Checkpoint
+from fewshot.checkpoints.tensor_files import prefixed, under
 from fewshot.merging.average import average
 from fewshot.merging.refusals import ancestors, differences
-from fewshot.run_folder import refuse_existing
+from fewshot.runs.console import say
+from fewshot.runs.folder import refuse_existing
 from fewshot.settings import MergeSettings
-from fewshot.tensor_files import prefixed, under
 from fewshot.training.loop import LAST
 
 

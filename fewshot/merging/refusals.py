@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from fewshot.checkpoint import Checkpoint
-from fewshot.lineage import Lineage
+from fewshot.checkpoints.ancestry import Lineage
+from fewshot.checkpoints.file import Checkpoint
+from fewshot.checkpoints.tensor_files import under
 from fewshot.merging.average import is_adapter_factor, is_isw_state
-from fewshot.tensor_files import under
 
 # They say how a model is used, and leave its weights' meaning alone.
 FREE_TO_DIFFER = {"tfi", "tfi_lr", "combine"}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
 from episodes.errors import InputError
+from episodes.label_options import LabelOptions, MaskValues
 
 BENCHMARK_SIZE = 400
 
@@ -22,6 +23,7 @@ class Settings:
         **dict.fromkeys(["lr", "branch_lr", "tfi_lr"], (1e-12, 10)),
         "cache_gb": (0, 10**6),
         "size": (32, 1024),
+        "score_size": (32, 4096),
         "fold": (0, 4),
         "nworker": (0, 256),
     }
@@ -52,11 +54,25 @@ class Settings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataSettings(Settings):
-    datapath: Path = Path("datasets")
-    """The data set's folder, a folder above it, or a file from `fewshot data pack`."""
+class LabelSettings(Settings):
     ignore_index: int | None = None
     """The mask value that means "ignore" in your own data."""
+    background: str | None = None
+    """The background's value or colour in your masks, such as 255, white or #440154. Default: 0 or black."""
+    mask_values: MaskValues | None = None
+    """Whether each value in your masks is a class, or numbers one object. Default: told from the masks."""
+    unannotated_as_background: bool = False
+    """Take images that a COCO or YOLO export lists with no annotation as all background. Default: leave them out."""
+
+    @property
+    def label_options(self) -> LabelOptions:
+        return LabelOptions(**{field.name: getattr(self, field.name) for field in fields(LabelOptions)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings(LabelSettings):
+    datapath: Path = Path("datasets")
+    """The data set's folder, a folder above it, or a file from `fewshot data pack`."""
 
 
 def flag(name: str) -> str:

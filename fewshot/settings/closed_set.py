@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from fewshot.settings.base import LabelSettings
 from fewshot.settings.scoring import ScoringSettings
 from fewshot.settings.shared import HardwareSettings, LoopSettings, MemberSettings, QuerySettings
 
@@ -48,7 +49,7 @@ class SceneModelSettings(HardwareSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SceneEvaluateSettings(ScoringSettings, SceneModelSettings):
+class SceneEvaluateSettings(ScoringSettings, LabelSettings, SceneModelSettings):
     """Score a closed-set network on one or more domains."""
 
     datapath: tuple[Path, ...] = (Path("datasets"),)

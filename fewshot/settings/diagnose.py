@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from episodes.errors import InputError
-from fewshot.settings.base import DataSettings, Settings
+from fewshot.settings.base import DataSettings, LabelSettings, Settings
 from fewshot.settings.shared import HardwareSettings, RunSettings
 
 FEWEST_FID_IMAGES = 20
@@ -13,7 +13,7 @@ SMALLEST_INCEPTION_SIZE = 75
 
 
 @dataclass(frozen=True, kw_only=True)
-class DiagnoseSettings(RunSettings, HardwareSettings):
+class DiagnoseSettings(RunSettings, LabelSettings, HardwareSettings):
     """Measure how hard domains are: FID against a source, and DisFB."""
 
     RANGES: ClassVar[dict[str, tuple[float, float]]] = Settings.RANGES | {"images": (FEWEST_FID_IMAGES, 10**7)}
@@ -24,8 +24,6 @@ class DiagnoseSettings(RunSettings, HardwareSettings):
     """Any of `evaluate` or `closed-set evaluate`; custom means your own folders. Default: all that --datapath holds."""
     source: str = "pascal"
     """What FID is measured against: a benchmark in --datapath or datasets/, a path, or none for DisFB alone."""
-    ignore_index: int | None = None
-    """The mask value that means "ignore" in your own data."""
     backbone: str = "inception_v3.tv_in1k"
     """Any timm name, or package.module:function that returns your own module."""
     backbone_weights: Path | None = None

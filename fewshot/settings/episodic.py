@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from fewshot.settings.base import DataSettings, Settings
+from fewshot.settings.base import DataSettings, LabelSettings, Settings
 from fewshot.settings.scoring import ScoringSettings
 from fewshot.settings.shared import LoopSettings, MemberSettings, ModelSettings, PredictorSettings, QuerySettings
 
@@ -67,20 +67,20 @@ class EvaluateSettings(CacheSettings, ScoringSettings, DataSettings, PredictorSe
     """Decides the episodes."""
     replay: Path | None = None
     """An earlier evaluation's episodes.json, which then decides benchmarks, shots and episodes."""
+    score_size: int | None = None
+    """Predictions and masks are resized to this square for scoring. Default: 400, as in the papers."""
     original_size: bool = False
-    """Score at each mask's own size, not at 400² or --size."""
+    """Score at each mask's own size."""
     bsz: int | None = None
     """Episodes at a time. Default: 1 on a CPU, 32 on a GPU."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class SegmentSettings(PredictorSettings, QuerySettings):
+class SegmentSettings(LabelSettings, PredictorSettings, QuerySettings):
     """Segment your images from a few labelled ones."""
 
     support: Path
     """The labelled images: a folder with images/ and masks/, LabelMe files, COCO JSON, or a saved segmenter."""
-    ignore_index: int | None = None
-    """The mask value that means "ignore"."""
     tile: int | None = None
     """Cut supports and queries into tiles of this many pixels; 0 never tiles. Default: decided for each query."""
     save: Path | None = None

@@ -6,12 +6,12 @@ from pathlib import Path
 from episodes.augment import make_recipe
 from episodes.catalog import open_dataset
 from episodes.errors import InputError
-from episodes.loader import Augmentation
-from episodes.sampler import Episode, Sampler, with_enough_images
-from fewshot.console import say
-from fewshot.data import only_benchmark
-from fewshot.feature_cache import attach_cache
-from fewshot.model import build_model
+from episodes.sampling.loader import Augmentation
+from episodes.sampling.sampler import Episode, Sampler, with_enough_images
+from fewshot.cli.data import only_benchmark
+from fewshot.models.build import build_model
+from fewshot.models.feature_cache import attach_cache
+from fewshot.runs.console import say
 from fewshot.settings import TrainSettings
 from fewshot.training.episodic import EpisodicTask
 from fewshot.training.loop import BEST
@@ -32,7 +32,7 @@ def train(settings: TrainSettings) -> Path:
 
     benchmark = settings.benchmark or only_benchmark(settings, "pascal")
     settings = replace(settings, benchmark=benchmark, datapath=settings.datapath.resolve(), logpath=run.folder)
-    dataset = open_dataset(benchmark, settings.datapath, "train", settings.fold, settings.ignore_index)
+    dataset = open_dataset(benchmark, settings.datapath, "train", settings.fold, settings.label_options)
     sampler = Sampler(dataset, settings.nshot, settings.seed)
     steps = length(settings, len(sampler.pairs))
     val_episodes = min(VALIDATION_EPISODES, max(10, steps * settings.bsz // 10))
@@ -63,7 +63,7 @@ def train(settings: TrainSettings) -> Path:
 def validation_episodes(settings: TrainSettings) -> list[Episode]:
     """The same episodes at every validation. A `val` split never holds a test class."""
     name = str(settings.val_benchmark or settings.benchmark)
-    dataset = open_dataset(name, settings.datapath, "val", settings.fold, settings.ignore_index)
+    dataset = open_dataset(name, settings.datapath, "val", settings.fold, settings.label_options)
     dataset = with_enough_images(dataset, settings.nshot)
     if not dataset.classes:
         say(f"{name} has too few held-out images to validate on, so {BEST} will be the last weights.")

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from episodes.loader import Augmentation, Batch, Loader
-from episodes.prefetch import prefetch
-from episodes.sampler import Episode, Sampler
+from episodes.files.prefetch import prefetch
+from episodes.sampling.loader import Augmentation, Batch, Loader
+from episodes.sampling.sampler import Episode, Sampler
 from fewshot.evaluation.scoring import score_episodes
-from fewshot.model import Model
+from fewshot.models.build import Model
 from fewshot.settings import TrainSettings
 from fewshot.training.masks import source_images
 from fewshot.training.task import Part, split, step_indices

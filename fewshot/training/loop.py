@@ -15,11 +15,11 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.tensorboard import SummaryWriter
 
 from episodes.errors import InputError
-from fewshot import processes
-from fewshot.checkpoint import Checkpoint
-from fewshot.console import progress, say
-from fewshot.stopping import deferred_stop
-from fewshot.tensor_files import under
+from fewshot.checkpoints.file import Checkpoint
+from fewshot.checkpoints.tensor_files import under
+from fewshot.runs import processes
+from fewshot.runs.console import progress, say
+from fewshot.runs.stopping import deferred_stop
 from fewshot.training.task import Task
 
 LAST, BEST = "last.safetensors", "best.safetensors"

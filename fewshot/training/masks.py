@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from episodes.prefetch import prefetch
+from episodes.files.prefetch import prefetch
 from fewshot.settings import LoopSettings
 
 

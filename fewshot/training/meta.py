@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from episodes.errors import InputError
+from hypercorr.adaptation.probe import STEPS, Examples, Probe
 from hypercorr.adaptation.support import SupportTuning
-from hypercorr.probe import STEPS, Examples, Probe
 
 # It fails a plain `pip install` on Python 3.11 and later, so it is no dependency of ours.
 INSTALL = (

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 from episodes.augment import make_recipe
 from episodes.errors import InputError
-from fewshot import processes
-from fewshot.checkpoint import Checkpoint
+from fewshot.checkpoints.file import Checkpoint
 from fewshot.merging.command import merge
-from fewshot.run_folder import choose_folder
+from fewshot.runs import processes
+from fewshot.runs.folder import choose_folder
 from fewshot.settings import LoopSettings, MergeSettings, RevtSettings, TrainSettings
 from fewshot.training.command import train
 from fewshot.training.loop import LAST

@@ -8,11 +8,11 @@ from typing import Any, Protocol
 from torch import Tensor
 
 from episodes.errors import InputError
-from fewshot import processes
-from fewshot.checkpoint import Checkpoint
-from fewshot.console import say
-from fewshot.lineage import Lineage
-from fewshot.run_folder import SETTINGS_FILE, choose_folder, recorded, write_json
+from fewshot.checkpoints.ancestry import Lineage
+from fewshot.checkpoints.file import Checkpoint
+from fewshot.runs import processes
+from fewshot.runs.console import say
+from fewshot.runs.folder import SETTINGS_FILE, choose_folder, recorded, write_json
 from fewshot.settings import LoopSettings, flag
 from fewshot.training.loop import BEST, LAST, Loop, Schedule
 from fewshot.training.task import Task

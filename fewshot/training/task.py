@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from episodes.dataset import IGNORE
-from fewshot import processes
+from fewshot.runs import processes
 
 
 class Task(Protocol):

@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hypercorr.adaptation.base import Adaptation
+from hypercorr.adaptation.probe import Examples, Probe, probed_taps
 from hypercorr.correlation import unit
-from hypercorr.probe import Examples, Probe, probed_taps
 from hypercorr.pyramid import Pyramid
 
 LARGEST_GRID = 24

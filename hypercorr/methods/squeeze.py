@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hypercorr.adaptation import Adaptation
+from hypercorr.adaptation.probe import Probe, probed_taps
 from hypercorr.backbone import Backbone
 from hypercorr.backbone.frozen import PROBE_SIZE
 from hypercorr.conv4d import resize
@@ -18,7 +19,6 @@ from hypercorr.head import SUPPORT_STRIDE, Head
 from hypercorr.methods.base import IGNORE, Method
 from hypercorr.methods.shots import example_shares, join_by_vote
 from hypercorr.normalizers import Factory, PyramidNormalizer
-from hypercorr.probe import Probe, probed_taps
 from hypercorr.pyramid import FINEST_STRIDE, Pyramid, build_pyramid, default_levels, group_taps
 
 Combine = Literal["mean", "vote"]

@@ -5,7 +5,7 @@ import pytest
 
 from episodes.catalog import CDFSS, find_benchmarks, open_dataset
 from episodes.errors import InputError
-from episodes.readers import locate
+from episodes.files import locate
 from tests import layouts
 
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from episodes.catalog import open_dataset
-from episodes.episode_list import EpisodeList
+from episodes.sampling.episode_list import EpisodeList
 from fewshot import Segmenter
-from fewshot.checkpoint import Checkpoint
+from fewshot.checkpoints.file import Checkpoint
 from fewshot.closed_set import SceneSegmenter
-from fewshot.mask_record import Record
+from fewshot.outputs.mask_record import Record
 from tests.helpers import BACKBONE, fewshot, overlap
 
 HERE = Path(__file__).parent

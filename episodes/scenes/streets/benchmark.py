@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from episodes.dataset import Split
-from episodes.readers.locate import Listing, list_folder, nearby_folders
+from episodes.files.locate import Listing, list_folder, nearby_folders
 from episodes.scenes.streets.classes import Ids
 
 

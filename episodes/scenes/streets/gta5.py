@@ -7,8 +7,8 @@ from PIL import Image
 
 from episodes.dataset import Split
 from episodes.errors import InputError
-from episodes.listing import name_key
-from episodes.readers.locate import list_folder
+from episodes.files.listing import name_key
+from episodes.files.locate import list_folder
 from episodes.scenes.streets.benchmark import Benchmark, Layout, folders_of
 from episodes.scenes.streets.classes import LABEL_IDS, STREET_CLASSES
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from episodes.annotations.base import mentions, reporting_malformed
 from episodes.errors import InputError
-from episodes.listing import files_ending, name_key
+from episodes.files.listing import files_ending, name_key
+from episodes.files.text import read_json
 from episodes.scenes.streets.benchmark import Benchmark, Layout
 from episodes.scenes.streets.classes import Ids
-from episodes.text import read_json
 
 # RobustNet's grouping of v1.2's labels, and the parts into which v2.0 divides those. The first match counts.
 _CLASS_OF_LABEL = {

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from episodes.dataset import IGNORE, Skipped, Split
-from episodes.decoding import decode
 from episodes.errors import InputError
-from episodes.labels import look_up
-from episodes.listing import image_files
+from episodes.files.listing import image_files
+from episodes.images.decoding import decode
+from episodes.masks.label_maps import look_up
+from episodes.masks.paints import distinct
 from episodes.readers.pairs import Pair, match_pairs
 from episodes.readers.reader import MissingSplitError, count_notes
 from episodes.scenes.class_table import ClassTable, class_key
@@ -19,7 +20,6 @@ from episodes.scenes.scene import Scene, SceneSet, drop_other_sizes, size_notes
 from episodes.scenes.streets.benchmark import Benchmark, Located, folders_of, stem_ending
 from episodes.scenes.streets.classes import STREET_CLASSES
 from episodes.scenes.streets.table import BENCHMARKS
-from episodes.snapping import distinct
 
 VAL_SHARE = 0.05
 # Other toolkits leave converted copies beside the masks.

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from episodes.errors import InputError
+from episodes.label_options import LabelOptions
 from episodes.scenes import ClassTable, find_scene_sets, open_scenes
 from episodes.scenes.hold_out import share_of
 from episodes.scenes.streets.classes import STREET_CLASSES
@@ -32,7 +33,7 @@ def bands_of(scenes):
 
 
 def table_of(folder, ignore_index=None):
-    table = open_scenes(folder, "train", ignore_index=ignore_index).classes
+    table = open_scenes(folder, "train", options=LabelOptions(ignore_index=ignore_index)).classes
     assert ClassTable.from_json(json.loads(json.dumps(asdict(table)))) == table
     return table
 
@@ -119,7 +120,9 @@ def test_a_target_with_other_classes_is_refused(source, target, message, tmp_pat
 def test_the_table_s_ignore_index_applies_unless_another_is_given(tmp_path):
     table = table_of(write(tmp_path / "source", [0, 1, 2, 9]), ignore_index=9)
     target = write(tmp_path / "target", [0, 1, 2, 9])
-    inherited, other = (open_scenes(target, "test", ignore_index=index, classes=table) for index in (None, 2))
+    inherited, other = (
+        open_scenes(target, "test", options=LabelOptions(ignore_index=index), classes=table) for index in (None, 2)
+    )
     assert (table.ignore_index, bands_of(inherited), inherited.notes) == (9, [[0, 1, 2, 255]], ())
     assert bands_of(other) == [[0, 1, 255, 255]]
     assert "no class for 9" in other.notes[0]
@@ -185,7 +188,7 @@ def test_nonsense_is_no_class_table(change):
 
 def test_camvid(shared):
     folder = shared / "data" / "CamVid"
-    dusk = open_scenes(folder / "dusk", "test", ignore_index=11)
+    dusk = open_scenes(folder / "dusk", "test", options=LabelOptions(ignore_index=11))
     assert dusk.classes.names == tuple((folder / "classes.txt").read_text().split()[:11])
     assert (dusk.classes.values, len(dusk.scenes), dusk.notes) == (tuple(range(11)), 124, ())
     stored = np.asarray(Image.open(dusk.scenes[0].mask))

@@ -1,0 +1,1 @@
+"""Plain files and folders: listing, text, safe writing, and reading ahead in threads."""

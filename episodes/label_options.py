@@ -1,0 +1,21 @@
+"""What a user can say about their labels, where the files alone leave a doubt."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+MaskValues = Literal["classes", "objects"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelOptions:
+    ignore_index: int | None = None
+    """The mask value that means "ignore"."""
+    background: str | None = None
+    """The background's value, such as "255", or its colour, such as "white", "#440154" or "68,1,84"."""
+    mask_values: MaskValues | None = None
+    """Whether each value in a mask is a class, or numbers one object of a single class."""
+    unannotated_as_background: bool = False
+    """Whether an image that an export lists with no annotation shows only background. Otherwise it is left out."""
+
+
+DEFAULT_LABEL_OPTIONS = LabelOptions()

@@ -1,0 +1,1 @@
+"""Drawing episodes from a data set, writing them down, and loading them as tensors."""

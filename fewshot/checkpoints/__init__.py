@@ -1,0 +1,1 @@
+"""Checkpoint files: writing, checking and reading them."""

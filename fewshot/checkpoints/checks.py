@@ -1,0 +1,93 @@
+"""Whether a checkpoint's header and tensors agree, before anything is built from them. Each fault is a ValueError."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from episodes.dataset import IGNORE
+from episodes.files.schema import parsed, require
+from episodes.masks.encoding import MAX_CLASSES
+from episodes.sampling.sampler import MAX_SHOTS
+from fewshot.checkpoints import header
+from fewshot.checkpoints.header import RANGES, Architecture
+from fewshot.checkpoints.tensor_files import under
+from fewshot.inference.tiling import SMALLEST_TILE, TILES_PER_SUPPORT
+from hypercorr.adaptation import ADAPTATIONS
+from hypercorr.backbone.zoo import full_name, parameter_count
+from hypercorr.methods import METHODS
+from hypercorr.pyramid import group_taps
+
+# Room for a classifier, which a checkpoint leaves out; VGG's is the largest.
+SPARE_PARAMETERS = 150_000_000
+
+
+def check_contents(architecture: Architecture, tensors: dict[str, Tensor], sections: dict[str, Any]) -> None:
+    known = {key: parsed(sections[key], kind, key, RANGES) for key, kind in header.SECTIONS.items() if key in sections}
+    (check_closed_set if architecture.closed_set else check_episodic)(architecture)
+    if not architecture.own_module:
+        check_backbone(architecture, tensors)
+    if "training" in known:
+        kind = header.ClosedSetSettings if architecture.closed_set else header.EpisodicSettings
+        settings = parsed(known["training"]["settings"], kind, "training.settings", RANGES)
+        check_optimizer(under("optimizer", tensors), under(architecture.prefix, tensors), settings.get("optimizer"))
+    if "segmenter" in known:
+        check_supports(known["segmenter"], under("support", tensors), architecture.size)
+
+
+def check_episodic(architecture: Architecture) -> None:
+    options, taps = parsed(architecture.options, header.EpisodicOptions, "options", RANGES), len(architecture.taps)
+    require(architecture.method in METHODS, f"its method is none of {', '.join(METHODS)}")
+    require(architecture.tfi in (None, *ADAPTATIONS), f"its tfi is none of {', '.join(ADAPTATIONS)}")
+    require(architecture.taps == sorted(set(architecture.taps)), "its taps are out of order")
+    require(len(options.tap_anchors) in (0, taps), "its tap_anchors are not one for each tap")
+    if options.levels:
+        group_taps(options.levels, taps)
+
+
+def check_closed_set(architecture: Architecture) -> None:
+    options = parsed(architecture.options, header.ClosedSetOptions, "options", RANGES)
+    for name in ("scored", "chosen") if options.normalizer else ("scored",):
+        listed = getattr(options, name)
+        among = set(listed) & set(range(len(options.classes.names)))
+        require(0 < len(among) == len(listed), f"options.{name} must be some of its classes, each once")
+
+
+def check_backbone(architecture: Architecture, tensors: dict[str, Tensor]) -> None:
+    """Only timm's own list is consulted, never a hub or a folder. A small file must not build a huge network."""
+    name = full_name(architecture.backbone)
+    if architecture.closed_set or under("backbone", tensors):
+        held = sum(tensor.numel() for tensor in tensors.values())
+        require(parameter_count(name) < 2 * held + SPARE_PARAMETERS, f"it holds too few weights for {name}")
+
+
+def check_optimizer(state: dict[str, Tensor], weights: dict[str, Tensor], optimizer: str | None) -> None:
+    shapes: dict[str, dict[str, torch.Size]] = defaultdict(dict)
+    for key, value in state.items():
+        name, _, field = key.rpartition(".")
+        shapes[name][field] = value.shape
+        require(value.is_floating_point(), f"its optimizer.{key} is {value.dtype}")
+        require(field not in ("step", "exp_avg_sq") or (value >= 0).all(), f"its optimizer.{key} is negative")
+    for name, found in shapes.items():
+        shape = weights[name].shape if name in weights else None
+        adam = {"step": (), "exp_avg": shape, "exp_avg_sq": shape}
+        expected = {"momentum_buffer": shape} if optimizer == "sgd" else adam
+        require(found == expected, f"its optimizer.{name} does not fit its weights")
+
+
+def check_supports(saved: header.SavedSupports, tensors: dict[str, Tensor], size: int) -> None:
+    legend, classes = saved["legend"], len(saved["legend"].names)
+    counts = {len(set(legend.names)), len(legend.values), len(set(legend.values) - {0}), len(legend.colours)}
+    require(
+        counts == {classes} and 1 <= classes <= MAX_CLASSES,
+        f"its legend needs 1 to {MAX_CLASSES} distinct names, and as many colours and distinct values above 0",
+    )
+    require(not saved["tile"] or saved["tile"] >= SMALLEST_TILE, f"its tile is under {SMALLEST_TILE} pixels")
+    shots = tensors["labels"].shape[:1] if "labels" in tensors else ()
+    for name, shape in {"labels": (*shots, size, size), "images": (*shots, 3, size, size)}.items():
+        fits = name in tensors and tensors[name].shape == shape and tensors[name].dtype == torch.uint8
+        require(fits, f"its support.{name} must be uint8 of shape {list(shape)}")
+    require(len(tensors["labels"]) <= MAX_SHOTS * (TILES_PER_SUPPORT + classes), f"it has over {MAX_SHOTS} supports")
+    shown = set(torch.bincount(tensors["labels"].flatten()).nonzero()[:, 0].tolist()) - {0, IGNORE}
+    require(shown == set(range(1, classes + 1)), "its support.labels show other classes than its legend")

@@ -1,0 +1,84 @@
+"""The checkpoint: a safetensors file that describes its own model."""
+
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from episodes.errors import InputError
+from episodes.files.schema import parsed
+from fewshot.checkpoints.checks import check_contents
+from fewshot.checkpoints.header import RANGES, Architecture
+from fewshot.checkpoints.tensor_files import open_tensors, require_finite, under, write_tensors
+
+__all__ = ["Architecture", "Checkpoint"]
+
+FORMAT, VERSION = "fewshot checkpoint", 2
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    architecture: Architecture
+    tensors: dict[str, Tensor]
+    """`head.*` or `network.*`; `backbone.*` if the name does not give those; and what training or a segmenter adds."""
+    sections: dict[str, Any] = field(default_factory=dict)
+    """The rest of the header: `training`, `lineage`, `merge` and `segmenter`."""
+
+    @property
+    def weights(self) -> dict[str, Tensor]:
+        return under(self.architecture.prefix, self.tensors)
+
+    @property
+    def training_settings(self) -> dict[str, Any]:
+        return dict(self.sections.get("training", {}).get("settings", {}))
+
+    def save(self, path: Path) -> None:
+        header = {"format": FORMAT, "version": VERSION, "architecture": asdict(self.architecture)}
+        write_tensors(path, self.tensors, header | self.sections)
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        """Read one of ours, or one of released PATNet or HSNet."""
+        tensors, header = open_tensors(path)
+        if header is None and under("hpn_learner", tensors) and under("backbone", tensors):
+            return from_released(require_finite(tensors, path))
+        if not isinstance(header, dict) or header.pop("format", None) != FORMAT:
+            raise InputError(
+                f"{path} is a checkpoint for another model. Give one that fewshot, released PATNet or HSNet wrote; "
+                "a backbone's weights go in --backbone-weights."
+            )
+        try:
+            if (version := parsed(header.pop("version", None), int, "version", RANGES)) > VERSION:
+                raise InputError(f"{path} was written by a newer fewshot. Upgrade fewshot to open it.")
+            architecture = parsed(header.pop("architecture", None), Architecture, "architecture", RANGES)
+            check_contents(architecture, require_finite(tensors, path), header)
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError(
+                f"{path} has a damaged header, or one that this fewshot does not know: {str(error)[:300].rstrip('.')}. "
+                "Copy it again, or upgrade."
+            ) from error
+        if version == 1 and "segmenter" in header:
+            architecture = replace(architecture, tfi="none")  # It goes on predicting what it did when it was saved.
+        return cls(architecture, tensors, header)
+
+
+def from_released(state: dict[str, Tensor]) -> Checkpoint:
+    """Released checkpoints are bare state dicts, whose keys tell the method and the backbone."""
+    tensors = {key: value for key, value in state.items() if key.startswith("backbone.") and "classifier" not in key}
+    tensors |= {f"head.{key}": value for key, value in state.items() if key.startswith("hpn_learner.")}
+    anchors = [state[key] for level in (1, 2, 3) if (key := f"reference_layer{level}.weight") in state]
+    tensors |= {f"head.anchors.{level}": value for level, value in enumerate(anchors)}
+
+    backbone = "resnet101" if under("backbone.layer3.22", state) else "resnet50"
+    is_vgg = bool(under("backbone.features", state))
+    method = "patnet" if anchors else "hsnet"
+    architecture = Architecture(
+        method=method, backbone=f"{'vgg16' if is_vgg else backbone}.tv_in1k", size=400, tfi="none"
+    )
+    if is_vgg and anchors:
+        # It splits VGG's taps where ResNet-50's levels end.
+        architecture = replace(architecture, taps=list(range(7, 14)), options={"tap_anchors": [0, 0, 0, 0, 1, 1, 1]})
+    return Checkpoint(architecture, tensors)

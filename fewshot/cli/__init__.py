@@ -1,0 +1,5 @@
+"""The `fewshot` command."""
+
+from fewshot.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,83 @@
+"""The `fewshot` command. Flags come from the settings classes, and a command's code is imported only to run it."""
+
+import argparse
+import gc
+import inspect
+import pkgutil
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import tyro
+
+from episodes.errors import InputError
+from fewshot import settings
+from fewshot.cli.config import with_config
+from fewshot.runs.console import launched_rank
+from hypercorr.errors import ModelError
+
+COMMANDS: dict[str, tuple[type[settings.Settings], str]] = {
+    "segment": (settings.SegmentSettings, "fewshot.cli.segment:segment"),
+    "train": (settings.TrainSettings, "fewshot.training.command:train"),
+    "evaluate": (settings.EvaluateSettings, "fewshot.evaluation.command:evaluate"),
+    "revt": (settings.RevtSettings, "fewshot.training.revt:revt"),
+    "merge": (settings.MergeSettings, "fewshot.merging.command:merge"),
+    "diagnose": (settings.DiagnoseSettings, "fewshot.diagnosis.command:diagnose"),
+    "covariance": (settings.CovarianceSettings, "fewshot.diagnosis.covariance:plot_covariance"),
+    "closed-set train": (settings.SceneTrainSettings, "fewshot.closed_set.training:train_command"),
+    "closed-set evaluate": (settings.SceneEvaluateSettings, "fewshot.closed_set.evaluation:evaluate_command"),
+    "closed-set predict": (settings.ScenePredictSettings, "fewshot.cli.closed_set:predict_command"),
+    "closed-set revt": (settings.SceneRevtSettings, "fewshot.closed_set.training:revt_command"),
+    "demo": (settings.DemoSettings, "fewshot.cli.demo:demo"),
+    "data check": (settings.CheckSettings, "fewshot.cli.data:check_data"),
+    "data pack": (settings.PackSettings, "fewshot.cli.data:pack_data"),
+}
+# Under torchrun these share their work. Any other is left to the first process.
+SHARED = {"train", "evaluate", "revt", "closed-set train", "closed-set evaluate", "closed-set revt"}
+CONFIG_HELP = "--config FILE reads flags from a YAML or JSON file; those given here win."
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    name = next((name for name in COMMANDS if words[: len(name.split())] == name.split()), None)
+    if name is None:
+        overview(words)
+    kind, runner = COMMANDS[name]
+    try:
+        flags = with_config(words[len(name.split()) :], kind)
+        chosen = tyro.cli(kind, prog=f"fewshot {name}", args=flags, description=f"{summary(name)}\n\n{CONFIG_HELP}")
+        if name in SHARED or not launched_rank():
+            imported(runner)(chosen)
+    except (InputError, ModelError, OSError) as error:
+        print(f"fewshot {name}: {error}", file=sys.stderr)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def imported(runner: str) -> Callable[[Any], object]:
+    """Searching PyTorch's modules for garbage, as they load and again at exit, takes seconds."""
+    if "torch" in sys.modules:  # A program that calls `main` keeps its collector as it is.
+        return pkgutil.resolve_name(runner)
+    gc.disable()
+    try:
+        return pkgutil.resolve_name(runner)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def summary(name: str) -> str:
+    return inspect.getdoc(COMMANDS[name][0]) or ""
+
+
+def overview(words: list[str]) -> NoReturn:
+    parser = argparse.ArgumentParser(
+        prog="fewshot",
+        usage="fewshot COMMAND [--help]",
+        description="Cross-domain few-shot segmentation.\n\ncommands:\n"
+        + "\n".join(f"  {name:21}{summary(name)}" for name in COMMANDS),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.parse_known_args(words or ["--help"])
+    parser.error(f"unknown command {' '.join(words[:2])!r}. Choose from: {', '.join(COMMANDS)}.")

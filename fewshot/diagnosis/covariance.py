@@ -1,0 +1,99 @@
+"""`fewshot covariance`: what training did to the correlation between channels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from episodes.catalog import open_dataset
+from episodes.errors import InputError
+from episodes.files.atomic import atomic_write
+from episodes.scenes import open_scenes
+from fewshot.checkpoints.ancestry import Lineage
+from fewshot.checkpoints.file import Checkpoint
+from fewshot.cli.data import only_benchmark
+from fewshot.closed_set.model import load_model, new_model
+from fewshot.closed_set.segmenter import Ensemble
+from fewshot.models.build import build_model
+from fewshot.runs.console import say
+from fewshot.runs.folder import refuse_existing
+from fewshot.settings import CovarianceSettings, ModelSettings, NetworkSettings
+from hypercorr.normalizers import Covariances, covariances
+
+DARKEST = 0.5
+
+
+def plot_covariance(settings: CovarianceSettings) -> list[Covariances]:
+    refuse_existing(settings.out, settings.overwrite, [settings.load])
+    if settings.out.suffix.lower() not in (".png", ".jpg", ".pdf", ".svg"):
+        raise InputError(f"{settings.out} must end in .png, .jpg, .pdf or .svg.")
+    checkpoint = Checkpoint.read(settings.load)
+    normalizer = checkpoint.architecture.options.get("normalizer")
+    if not normalizer:
+        raise InputError(f"{settings.load} has no normalizer. Train with one, such as --normalizer isw.")
+    places = in_network(settings, checkpoint) if checkpoint.architecture.closed_set else in_episodes(settings)
+    draw(places, f"{normalizer} on {checkpoint.architecture.backbone}", settings.out)
+    say(f"Wrote {settings.out}")
+    return places
+
+
+def in_episodes(settings: CovarianceSettings) -> list[Covariances]:
+    """The last tap of each level: the backbone's own, and after the adapter and the normalizer."""
+    model = build_model(settings.as_kind(ModelSettings))
+    method: Any = model.method
+    benchmark = settings.benchmark or only_benchmark(settings, "pascal")
+    samples = spread(open_dataset(benchmark, settings.datapath, options=settings.label_options).samples, settings)
+    images = (torch.tensor(each.read(model.architecture.size)[0]).permute(2, 0, 1)[None] for each in samples)
+
+    def run(batch: Tensor) -> None:
+        method.normalizer.supports(method.pyramid(batch), torch.zeros_like(batch[:, :1]))
+
+    taps = covariances(method, run, images, standardize=True)
+    last = np.cumsum(method.levels) - 1
+    return [
+        replace(taps[tap], name=f"{name} level") for tap, name in zip(last, ("fine", "middle", "coarse"), strict=True)
+    ]
+
+
+def in_network(settings: CovarianceSettings, checkpoint: Checkpoint) -> list[Covariances]:
+    """Each place in the encoder as it was before training, and as it is."""
+    trained, saved = load_model(settings.as_kind(NetworkSettings)), checkpoint.architecture
+    pretrained, normalizer = bool(Lineage.of(checkpoint).encoder), settings.normalizer or saved.options["normalizer"]
+    alike = {"method": saved.method, "backbone": saved.backbone, "size": saved.size, "normalizer": normalizer}
+    fresh = settings.as_kind(NetworkSettings, pretrained=pretrained, **alike)
+    untrained, _ = new_model(fresh, trained.classes, [], saved.options["chosen"], seed=0)
+    source = open_scenes(settings.datapath, "test", settings.benchmark, settings.label_options, trained.classes)
+    views = [Ensemble([trained]).view(scene.read()[0]) for scene in spread(source.scenes, settings)]
+    before, after = (
+        covariances(model.network, model.logits, views, standardize=True) for model in (untrained, trained)
+    )
+    return [replace(new, before=old.before) for old, new in zip(before, after, strict=True)]
+
+
+def spread(items: Sequence[Any], settings: CovarianceSettings) -> Sequence[Any]:
+    return items[:: max(1, len(items) // settings.images)][: settings.images]
+
+
+def draw(places: list[Covariances], title: str, path: Path) -> None:
+    """A row for each place. Of a wide tap it shows the first block of channels."""
+    columns = 2 + any(place.mask is not None for place in places)
+    figure = Figure((3.3 * columns + 1, 3.2 * len(places)), layout="constrained")
+    grid = figure.subplots(len(places), columns, squeeze=False)
+    for axes, place in zip(grid, places, strict=True):
+        pairs = ~torch.eye(place.before.shape[-1], dtype=torch.bool)
+        for axis, when, blocks in zip(axes, ("before", "after"), (place.before, place.after), strict=False):
+            shading = axis.imshow(blocks[0].numpy(), cmap="Blues", vmin=0, vmax=DARKEST)
+            axis.set_title(f"{when}: mean {blocks[:, pairs].mean():.3f}")
+        if place.mask is not None:
+            axes[2].imshow((place.mask[0] | place.mask[0].T).numpy(), cmap="Greys", vmin=0, vmax=1)
+            axes[2].set_title(f"ISW's mask: {2 * place.mask[:, pairs].float().mean():.1%} of pairs")
+        axes[0].set_ylabel(place.name, parse_math=False)
+    figure.colorbar(shading, ax=grid, shrink=0.5, extend="max", label="|covariance| of standardized channels")
+    figure.suptitle(title, parse_math=False)
+    with atomic_write(path) as partial:
+        figure.savefig(partial, format=path.suffix[1:].lower(), dpi=110)

@@ -1,0 +1,1 @@
+"""Fitting on a few labelled images, and predicting the rest."""

@@ -1,0 +1,1 @@
+"""Building a model from settings or from a checkpoint."""

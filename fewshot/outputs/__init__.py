@@ -1,0 +1,1 @@
+"""What a run writes for its queries: masks, overlays and tables."""

@@ -1,0 +1,1 @@
+"""What every long command needs: its folder, its processes and its console."""

@@ -1,0 +1,210 @@
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from itertools import count
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+from PIL import Image, ImageOps
+
+from fewshot.checkpoints.tensor_files import write_tensors
+from fewshot.evaluation import scoring
+from fewshot.evaluation.record import COUNTS_FILE, Record
+from fewshot.evaluation.stamps import file_checksum
+from tests.helpers import TINY, colour_backbone, fewshot, refusal
+
+EVALUATE = ("evaluate", *TINY, "--device", "cpu", "--cache-gb", 0, "--episodes", 4, "--runs", 2, "--nshot", 1, 2)
+KILLED_IN_THE_SECOND_ROW = """
+import itertools, os, signal, sys
+from fewshot.cli import main
+from fewshot.evaluation import examples, scoring
+predict, calls = scoring.predict_masks, itertools.count()
+def dying(method, batch):
+    if batch.supports.shape[1] == 2 and next(calls) == 2:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return predict(method, batch)
+scoring.SAVE_SECONDS, scoring.predict_masks = -1, dying
+main(sys.argv[1:])
+"""
+
+
+def counted(folder):
+    return [len(tally.counts) for tally in Record.read(folder).tallies]
+
+
+def outcome(folder):
+    """All that must not depend on interruptions."""
+    rows = json.loads((folder / "results.json").read_text())["results"]
+    tallies = [(tally.counts.tolist(), tally.stamps.tolist(), tally.examples) for tally in Record.read(folder).tallies]
+    return [row | {"seconds_per_episode": None} for row in rows], tallies
+
+
+@pytest.fixture(scope="module")
+def whole(cells, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole") / "new"
+    fewshot(*EVALUATE, "--datapath", cells, "--logpath", folder, "--resume")
+    return folder
+
+
+@pytest.fixture
+def stop(monkeypatch, capsys):
+    """Run a command that gets a signal while it counts its third item."""
+
+    def run(*words, number=signal.SIGTERM, module="fewshot.evaluation.scoring"):
+        calls, confusion = count(1), scoring.confusion
+
+        def signalling(*arguments):
+            if next(calls) == 3:
+                signal.raise_signal(number)
+            return confusion(*arguments)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(f"{module}.confusion", signalling)
+            assert "--resume" in refusal(capsys, *words)
+
+    return run
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_first_and_nothing_is_counted_twice(stop, whole, cells, tmp_path, monkeypatch, number):
+    clock = SimpleNamespace(now=0, perf_counter=lambda: clock.now)
+    predict = scoring.predict_masks
+
+    def taking_a_second(*arguments):
+        clock.now += 1
+        return predict(*arguments)
+
+    monkeypatch.setattr(scoring, "predict_masks", taking_a_second)
+    monkeypatch.setattr("fewshot.evaluation.run.time", clock)
+    start = (*EVALUATE, "--logpath", tmp_path / "out")
+    stop(*start, "--datapath", cells, number=number)
+    assert counted(tmp_path / "out") == [3, 0]
+    clock.now += 1000
+    moved = shutil.copytree(cells, tmp_path / "moved", copy_function=shutil.copy)
+    fewshot(*start, "--datapath", moved, "--resume", "--nworker", 0, "--bsz", 3, "--tfi", "none")
+    assert outcome(tmp_path / "out") == outcome(whole) and clock.now == 1016
+    rows = json.loads((tmp_path / "out" / "results.json").read_text())["results"]
+    assert [row["seconds_per_episode"] for row in rows] == [1, 1]
+
+
+def test_one_process_then_two_that_are_killed_then_one(stop, whole, cells, tmp_path):
+    start = (*EVALUATE, "--datapath", cells, "--resume", "--logpath")
+    stop(*start, tmp_path / "0")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "WORLD_SIZE": "2"}
+    # As on two machines, the second process does not see the first one's folder.
+    launched = [
+        subprocess.Popen(
+            [sys.executable, "-c", KILLED_IN_THE_SECOND_ROW, *map(str, start), tmp_path / rank],
+            env=os.environ | meeting | {"RANK": rank},
+            cwd=Path(__file__).parents[3],
+        )
+        for rank in "01"
+    ]
+    try:
+        assert [process.wait(timeout=180) for process in launched] == [-signal.SIGKILL] * 2
+    finally:
+        for process in launched:
+            process.kill()
+    assert counted(tmp_path / "0") == [8, 4] and not (tmp_path / "1").exists()
+    assert "not finished" in (tmp_path / "0" / "report.html").read_text(encoding="utf-8")
+    fewshot(*start, tmp_path / "0")
+    assert outcome(tmp_path / "0") == outcome(whole)
+
+
+def test_changes_are_refused_by_name(stop, cells, tmp_path, capsys):
+    data, weights, state = shutil.copytree(cells, tmp_path / "data"), tmp_path / "mix", colour_backbone().state_dict()
+    write_tensors(weights, state, {})
+    start = (*EVALUATE, "--datapath", data, "--backbone-weights", weights, "--logpath", tmp_path / "out")
+    stop(*start, "--precision", "float32")
+    assert "--resume" in refusal(capsys, *start)
+    start += ("--precision", "float32", "--resume")
+    saved = (tmp_path / "out" / COUNTS_FILE).read_bytes()
+    for flags, message in [
+        (("--seed", 3), "--seed 0, not 3"),
+        (("--nshot", 1), "--nshot 1 2, not 1"),
+        (("--size", 96), "--size 64, not 96"),
+        (("--precision", "bfloat16"), "--precision float32, not bfloat16"),
+        (("--overwrite",), "no --overwrite"),
+    ]:
+        assert message in refusal(capsys, *start, *flags)
+
+    write_tensors(weights, state | {"mix.bias": torch.zeros(24)}, {})
+    assert f"other weights than those of {weights}" in refusal(capsys, *start)
+    write_tensors(weights, state, {})
+    for path in (data / "masks").iterdir():
+        ImageOps.mirror(Image.open(path)).save(path)
+    assert "or its mask changed" in refusal(capsys, *start)
+    for path in list(data.glob("*/000.png")):
+        path.rename(path.with_name("zero.png"))
+    assert "custom 1-shot has other episodes" in refusal(capsys, *start)
+    assert [path.read_bytes() for path in (tmp_path / "out").iterdir()] == [saved]
+
+
+def test_a_damaged_image_can_be_repaired(whole, cells, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(scoring, "SAVE_SECONDS", -1)
+    run = json.loads((whole / "episodes.json").read_text())["sets"][0]["runs"][0]
+    first = {run[0]["query"], *run[0]["supports"]}
+    name = next(f"images/{episode['query']}.png" for episode in run if episode["query"] not in first)
+    data = shutil.copytree(cells, tmp_path / "data")
+    (data / name).write_bytes((cells / name).read_bytes()[:3000])
+    start = (*EVALUATE, "--datapath", data, "--logpath", tmp_path / "out", "--resume")
+    assert name in refusal(capsys, *start) and counted(tmp_path / "out")[0] > 0
+    shutil.copy(cells / name, data / name)
+    fewshot(*start)
+    assert outcome(tmp_path / "out") == outcome(whole)
+
+
+def test_a_large_file_is_checked_all_along(tmp_path):
+    content = bytes(1 << 22)
+    checksums = set()
+    for variant in (content, content + b"\0", content[: 15 << 18] + b"\1" * (1 << 18)):
+        (tmp_path / "file").write_bytes(variant)
+        checksums.add(file_checksum(tmp_path / "file"))
+    assert len(checksums) == 3
+
+
+def test_overwrite_leaves_nothing_stale(stop, whole, cells, tmp_path, capsys, monkeypatch):
+    folder = shutil.copytree(whole, tmp_path / "out")
+    start = (*EVALUATE, "--datapath", cells, "--logpath", folder)
+    stop(*start, "--overwrite", "--replay", folder / "episodes.json")
+    assert counted(folder) == [3, 0] and {path.name for path in folder.iterdir()} == {COUNTS_FILE, "episodes.json"}
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(scoring, "predict_masks", lambda *_: 1 / 0)
+        fewshot(*start, "--overwrite")
+    assert not list(folder.iterdir())
+    shutil.copy(whole / "results.json", folder)
+    assert "an older fewshot" in refusal(capsys, *start, "--resume")
+
+
+def test_closed_set_resumes_and_compares(stop, cells, tmp_path, capsys):
+    network = ("--backbone", "resnet10t", "--no-pretrained", "--size", 32, "--steps", 0)
+    fewshot("closed-set", "train", *network, "--datapath", cells, "--logpath", tmp_path / "network")
+    data = shutil.copytree(cells, tmp_path / "data")
+    model = ("--load", tmp_path / "network" / "last.safetensors", "--device", "cpu")
+    start = ("closed-set", "evaluate", *model, "--datapath", data, "--logpath")
+    fewshot(*start, tmp_path / "whole")
+    start += (tmp_path / "out", "--resume", "--compare", tmp_path / "whole")
+    stop(*start, module="fewshot.closed_set.evaluation")
+    assert counted(tmp_path / "out") == [3]
+    fewshot(*start)
+    ((row,), tallies), ((expected,), expected_tallies) = outcome(tmp_path / "out"), outcome(tmp_path / "whole")
+    assert tallies == expected_tallies and row | {"comparisons": []} == expected
+    assert row["comparisons"][0]["miou_gain"] == row["comparisons"][0]["miou_gain_margin"] == 0
+
+    assert row["nshot"] == 0 and row["episodes"] == 12 and row["runs"] == [{"miou": row["miou"]}]
+    assert [row[key] for key in row if "fb_iou" in key or "foreground" in key] == [None] * 4
+    shown = capsys.readouterr().out + (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert "+0.00 ± 0.00" in shown and not any(word in shown for word in ("FB-IoU", "foreground", "episode", "-shot"))
+
+    shutil.copy(data / "images" / "001.png", data / "images" / "002.png")
+    assert "image 002 of data or its mask changed" in refusal(capsys, *start)
+    for path in list(data.glob("*/011.png")):
+        path.unlink()
+    assert "has 12 images, not 11" in refusal(capsys, *start)
