@@ -6,11 +6,12 @@ from pathlib import Path
 
 from episodes.annotations import coco, folders, labelme
 from episodes.annotations.base import Annotated, Format, Options, json_files
+from episodes.annotations.shares import describe_shares
 from episodes.errors import InputError
 from episodes.files.text import read_json
 from episodes.label_options import DEFAULT_LABEL_OPTIONS, LabelOptions
 
-__all__ = ["FORMATS", "Annotated", "is_annotated", "read_annotated"]
+__all__ = ["FORMATS", "Annotated", "describe_shares", "is_annotated", "read_annotated"]
 
 FORMATS: tuple[Format, ...] = (folders, labelme, coco)
 
