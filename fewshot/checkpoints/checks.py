@@ -78,7 +78,7 @@ def check_optimizer(state: dict[str, Tensor], weights: dict[str, Tensor], optimi
 
 def check_supports(saved: header.SavedSupports, tensors: dict[str, Tensor], size: int) -> None:
     legend, classes = saved["legend"], len(saved["legend"].names)
-    counts = {len(set(legend.names)), len(legend.values), len(set(legend.values) - {0}), len(legend.colours)}
+    counts = {len(set(legend.names)), len(legend.values), len(set(legend.values)), len(legend.colours)}
     require(
         counts == {classes} and 1 <= classes <= MAX_CLASSES,
         f"its legend needs 1 to {MAX_CLASSES} distinct names, and as many colours and distinct values above 0",

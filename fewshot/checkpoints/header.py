@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict
 
 from episodes.images.decoding import MAX_PIXELS
 from episodes.scenes import ClassTable
-from fewshot.inference.supports import Legend
+from fewshot.inference.legend import Legend
 from fewshot.settings import Settings
 from hypercorr.methods.squeeze import Combine
 from hypercorr.pyramid import LEVELS

@@ -2,13 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from PIL import Image
 from torch import Tensor
 
 from episodes.augment import fit_size
@@ -16,32 +13,13 @@ from episodes.errors import InputError
 from episodes.files.prefetch import prefetch
 from episodes.images import ImageLike, read_image, resize_image
 from fewshot.closed_set.model import SceneModel, load_model
+from fewshot.inference.labellings import KeptLogits
+from fewshot.inference.legend import Legend
+from fewshot.inference.logits import Patch
 from fewshot.inference.prediction import Prediction
-from fewshot.inference.supports import Legend, is_one_image
+from fewshot.inference.supports import is_one_image
 from fewshot.settings import NetworkSettings, SceneModelSettings
 from hypercorr.normalizers import Factory
-
-NEVER = -1e4
-
-
-class ScenePrediction(Prediction):
-    """Every pixel has a class, so `probability` has no background plane."""
-
-    def __init__(self, image: np.ndarray, logits: Tensor, legend: Legend) -> None:
-        super().__init__(image, F.pad(logits, (0, 0, 0, 0, 1, 0), value=NEVER), legend)
-
-    @cached_property
-    def probability(self) -> np.ndarray:
-        """classes×H×W float32, in the order of `classes`."""
-        return self._enlarged(self._logits[1:]).softmax(dim=0).numpy()
-
-    def mask_image(self) -> Image.Image:
-        image = Image.fromarray(self.mask)
-        if self.mask.dtype == np.uint8:
-            palette = np.zeros((256, 3), np.uint8)
-            palette[list(self._legend.values)] = self._legend.colours
-            image.putpalette(palette.tobytes())
-        return image
 
 
 class Ensemble:
@@ -92,7 +70,12 @@ class SceneSegmenter:
         label, factory = (None, normalizer) if callable(normalizer) else (normalizer, None)
         self.ensemble = Ensemble.open(SceneModelSettings.of(load=weights, normalizer=label, **settings), factory)
         classes = self.ensemble.classes
-        self.legend = Legend.of(classes.names, classes.values, classes.colours)
+        self.legend = Legend.of(classes.names, classes.values, classes.colours, closed_set=True)
+        self.intensity_scale = None
+
+    def support_label(self, image: np.ndarray) -> Prediction | None:
+        """A closed-set network has no supports."""
+        return None
 
     def predict(self, images: Any) -> Any:
         """A `Prediction` for one image, or a list of them for a list."""
@@ -106,4 +89,5 @@ class SceneSegmenter:
             return image, self.ensemble.view(image)
 
         for image, view in prefetch(read, images, workers=1):
-            yield ScenePrediction(image, self.ensemble.logits(view).cpu(), self.legend)
+            patch = Patch.whole(self.ensemble.logits(view).cpu())
+            yield Prediction(image, KeptLogits(patch, image.shape[:2], self.legend), self.legend)

@@ -6,26 +6,42 @@ import numpy as np
 from PIL import Image
 
 from episodes.masks.encoding import Colour
+from fewshot.inference.blocks import Window, blocks_of, shifted
+from fewshot.inference.legend import BLACK
 
-OPACITY = 110
+TINT_OPACITY = 110
+# An outline thickens with the image's shorter side, so that it shows when the image is fitted to a screen.
+PIXELS_PER_OUTLINE_PIXEL = 500
 
 
-def palette_image(labels: np.ndarray, colours: Sequence[Colour]) -> Image.Image:
-    """H×W uint8 labels as a palette image, in which 0 is black and label i has `colours[i - 1]`."""
-    image = Image.fromarray(labels)
-    image.putpalette([0, 0, 0, *(channel for colour in colours for channel in colour)])
+def palette_image(values: np.ndarray, palette: Sequence[Colour]) -> Image.Image:
+    """H×W uint8 as an image in which value i has the colour `palette[i]`."""
+    image = Image.fromarray(values)
+    image.putpalette([channel for colour in palette for channel in colour])
     return image
 
 
 def overlay(image: np.ndarray, labels: np.ndarray, colours: Sequence[Colour]) -> Image.Image:
     """Tint each class and outline it. Background and void stay as they are."""
-    reach = 1 + min(labels.shape) // 500
-    edge = np.zeros(labels.shape, bool)
-    for view, marks in ((labels, edge), (labels.T, edge.T)):
+    picture = Image.fromarray(image)
+    for block in blocks_of(labels.shape):
+        part = labels[block]
+        is_class = (part > 0) & (part <= len(colours))
+        opacity = np.where(find_outlines(labels, block), np.uint8(255), np.uint8(TINT_OPACITY)) * is_class
+        paint = palette_image(part, [BLACK, *colours]).convert("RGB")
+        picture.paste(paint, (block[1].start, block[0].start), Image.fromarray(opacity))
+    return picture
+
+
+def find_outlines(labels: np.ndarray, block: Window) -> np.ndarray:
+    """Which pixels of the block have another label at an outline's width from them, along a row or a column."""
+    reach = 1 + min(labels.shape) // PIXELS_PER_OUTLINE_PIXEL
+    rows, columns = block
+    top, left = max(0, rows.start - reach), max(0, columns.start - reach)
+    around = labels[top : rows.stop + reach, left : columns.stop + reach]
+    outlines = np.zeros(around.shape, bool)
+    for view, marks in ((around, outlines), (around.T, outlines.T)):
         differs = view[reach:] != view[:-reach]
         marks[reach:] |= differs
         marks[:-reach] |= differs
-    opacity = np.where(edge, np.uint8(255), np.uint8(OPACITY)) * ((labels > 0) & (labels <= len(colours)))
-    picture = Image.fromarray(image)
-    picture.paste(palette_image(labels, colours).convert("RGB"), mask=Image.fromarray(opacity))
-    return picture
+    return outlines[shifted(rows, -top), shifted(columns, -left)]

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, overload
@@ -16,12 +16,16 @@ from episodes.annotations import Annotated
 from episodes.errors import InputError
 from episodes.files.prefetch import prefetch
 from episodes.images import ImageLike, read_image, resize_image
-from episodes.label_options import LabelOptions
+from episodes.label_options import LabelOptions, MaskValues
 from fewshot.checkpoints.file import Checkpoint
 from fewshot.inference import tiling
+from fewshot.inference.labellings import Drawn, KeptLogits
+from fewshot.inference.legend import Legend
+from fewshot.inference.logits import Patch
+from fewshot.inference.originals import find_original
 from fewshot.inference.prediction import Prediction
 from fewshot.inference.scene_detection import ScaleJudge
-from fewshot.inference.supports import Legend, Names, Supports, from_annotated, from_pairs, is_one_image, read_supports
+from fewshot.inference.supports import Names, Supports, from_annotated, from_pairs, is_one_image, read_supports
 from fewshot.models.build import build_model
 from fewshot.settings import PredictorSettings
 from hypercorr.normalizers import Factory
@@ -82,18 +86,43 @@ class Segmenter:
         *,
         names: Names | None = None,
         ignore_index: int | None = None,
+        background: str | int | None = None,
+        mask_values: MaskValues | None = None,
+        unannotated_as_background: bool = False,
     ) -> "Segmenter":
         """Replace the supports: images and their masks, or one path to a labelled folder, LabelMe or COCO files.
 
         `names` maps the masks' values to class names, or lists the names in order.
         """
-        size, options = self.model.architecture.size, LabelOptions(ignore_index=ignore_index)
+        size = self.model.architecture.size
+        options = LabelOptions(
+            ignore_index=ignore_index,
+            background=None if background is None else str(background),
+            mask_values=mask_values,
+            unannotated_as_background=unannotated_as_background,
+        )
         if masks is not None:
             return self._prepare(from_pairs(images, masks, names, options, size, self.tile))
         if names is not None or not isinstance(images, str | os.PathLike | Annotated):
             raise InputError("Give fit a mask for each image, or just the path of a folder or file of labelled images.")
         annotated = images if isinstance(images, Annotated) else read_supports(Path(images), options)
         return self._prepare(from_annotated(annotated, size, self.tile))
+
+    @property
+    def legend(self) -> Legend:
+        return self._require_fitted().supports.legend
+
+    @property
+    def intensity_scale(self) -> Any:
+        return None
+
+    def describe_supports(self) -> list[str]:
+        return []
+
+    def support_label(self, image: np.ndarray) -> Prediction | None:
+        """If these H×W×3 uint8 pixels are a support's, its own label, with the ignored pixels still marked."""
+        original = find_original(image, self._require_fitted().supports.originals)
+        return original and Prediction(image, Drawn(original.unpack_labels(), self.legend), self.legend)
 
     @overload
     def predict(self, images: ImageLike) -> Prediction: ...  # type: ignore[overload-overlap]
@@ -119,7 +148,8 @@ class Segmenter:
     def checkpoint(self) -> Checkpoint:
         supports = self._require_fitted().supports
         tensors = {"support.images": supports.images, "support.labels": supports.labels}
-        header = {"legend": asdict(supports.legend), "shape": supports.shape, "tile": self.tile}
+        legend = {key: getattr(supports.legend, key) for key in ("names", "values", "colours")}
+        header = {"legend": legend, "shape": supports.shape, "tile": self.tile}
         return self.model.checkpoint(tensors, segmenter=header)
 
     @classmethod
@@ -129,7 +159,7 @@ class Segmenter:
         if "segmenter" not in checkpoint.sections:
             raise InputError(f"{path} holds no supports. Give it as weights (--load), and fit on your own.")
         header, tensors = checkpoint.sections["segmenter"], checkpoint.tensors
-        legend = Legend(**header["legend"])
+        legend = Legend.of(**header["legend"])
         supports = Supports(tensors["support.images"], tensors["support.labels"], legend, header["shape"])
         settings = {"tile": header["tile"]} | settings
         if settings.get("size", checkpoint.architecture.size) != checkpoint.architecture.size:
@@ -166,7 +196,7 @@ class Segmenter:
         for (image, _), places in zip(batch, plans, strict=True):
             tiles = self._logits(self._view(image[place]) for place in places)
             logits = next(whole) if len(places) < 2 else tiling.stitch(tiles, places, image.shape)
-            predictions.append(Prediction(image, logits, legend))
+            predictions.append(Prediction(image, KeptLogits(Patch.whole(logits), image.shape[:2], legend), legend))
         return predictions
 
     @torch.no_grad()

@@ -19,26 +19,13 @@ from episodes.images.decoding import describe
 from episodes.label_options import LabelOptions
 from episodes.masks import check_same_shape, read_label_maps, resize_labels
 from episodes.masks.class_names import is_ignored
-from episodes.masks.colours import default_colours
-from episodes.masks.encoding import Colour
 from episodes.sampling.sampler import MAX_SHOTS
+from fewshot.inference.legend import Legend
+from fewshot.inference.originals import Original
 from fewshot.inference.tiling import support_windows
 from fewshot.runs.console import say
 
 Names = Mapping[int, str] | Sequence[str]
-
-
-@dataclass(frozen=True)
-class Legend:
-    """Each class's name, its value in masks, and its colour in overlays."""
-
-    names: Sequence[str]
-    values: Sequence[int]
-    colours: Sequence[Colour]
-
-    @classmethod
-    def of(cls, names: Sequence[str], values: Sequence[int], colours: Sequence[Colour] | None) -> "Legend":
-        return cls(list(names), [int(value) for value in values], list(colours or default_colours(len(names))))
 
 
 @dataclass(frozen=True)
@@ -50,6 +37,7 @@ class Supports:
     legend: Legend
     shape: Sequence[int]
     """The usual (height, width) of a support before it was resized."""
+    originals: Sequence[Original] = ()
 
 
 def is_one_image(source: object) -> bool:
@@ -68,7 +56,7 @@ def from_pairs(
     if len(images) != len(masks):
         raise InputError(f"Got {len(images)} support image(s) and {len(masks)} mask(s). Give one mask for each image.")
     require_shots(len(images), "The supports")
-    maps = read_label_maps(masks, options, [names] if isinstance(names, str) else names, zero_is_class=False)
+    maps = read_label_maps(masks, options, [names] if isinstance(names, str) else names)
     if not maps.classes:
         shown = ", ".join(describe(mask, f"mask {number}") for number, mask in enumerate(masks, start=1))
         raise InputError(f"No support shows a class: {shown} hold(s) only background. Mark the object in a mask.")
@@ -106,8 +94,7 @@ def from_annotated(annotated: Annotated, size: int, tile: int | None) -> Support
 
 
 def read_supports(path: Path, options: LabelOptions) -> Annotated:
-    """Index 0 stays background even if it has a name, so that predicted masks hold the user's own values."""
-    return read_annotated(path.expanduser(), options, zero_is_class=False, max_images=MAX_SHOTS)
+    return read_annotated(path.expanduser(), options, max_images=MAX_SHOTS)
 
 
 def unseen_class(name: str) -> InputError:
@@ -120,8 +107,9 @@ def require_shots(count: int, what: str) -> None:
 
 
 def resized(pairs: Iterable[tuple[np.ndarray, np.ndarray]], legend: Legend, size: int, tile: int | None) -> Supports:
-    images, labels, shapes = [], [], []
+    images, labels, shapes, originals = [], [], [], []
     for image, label in pairs:
+        originals.append(Original.of(image, label))
         for window in support_windows(label, tile) if tile else [np.s_[:, :]]:
             images.append(resize_image(image[window], size))
             labels.append(resize_keeping_classes(label[window], size))
@@ -131,7 +119,7 @@ def resized(pairs: Iterable[tuple[np.ndarray, np.ndarray]], legend: Legend, size
         if not (stacked == position).any():
             raise unseen_class(name)
     shape = np.median(shapes, axis=0).astype(int).tolist()
-    return Supports(torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2), stacked, legend, shape)
+    return Supports(torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2), stacked, legend, shape, originals)
 
 
 def resize_keeping_classes(labels: np.ndarray, size: int) -> np.ndarray:
