@@ -1,5 +1,6 @@
 """Finding the files that people mean, among the litter that systems and archives leave."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Collection, Iterator
@@ -12,12 +13,21 @@ IMAGE_SUFFIXES = DICOM_SUFFIXES | {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".avif", ".jp2"),
     *(".pbm", ".pgm", ".ppm", ".pnm"),
 }
+# Photos that phones and cameras write, and that cannot be decoded here.
+UNREADABLE_SUFFIXES = frozenset({".heic", ".heif", ".hif", ".jxl", ".cr3", ".orf", ".raf", ".rw2"})
 _LITTER_FOLDERS = frozenset({"__MACOSX", "@eaDir"})
 
 
 def image_files(folder: Path, recursive: bool = False) -> list[Path]:
-    """The images in a folder, sorted by path."""
-    return files_ending(folder, IMAGE_SUFFIXES, recursive)
+    """The images in a folder, sorted by path.
+
+    A photo that cannot be decoded is listed too, so that reading it is reported, unless a converted copy is beside it.
+    """
+    files = files_ending(folder, IMAGE_SUFFIXES | UNREADABLE_SUFFIXES, recursive)
+    if not any(map(_is_unreadable, files)):
+        return files
+    readable = {_without_suffix(file) for file in files if not _is_unreadable(file)}
+    return [file for file in files if not (_is_unreadable(file) and _without_suffix(file) in readable)]
 
 
 def files_ending(folder: Path, suffixes: Collection[str], recursive: bool = False) -> list[Path]:
@@ -30,6 +40,11 @@ def files_ending(folder: Path, suffixes: Collection[str], recursive: bool = Fals
 
 def subfolders(folder: Path) -> list[Path]:
     return sorted((path for path in _entries(folder) if path.is_dir()), key=lambda path: composed(path.name))
+
+
+def real_path(path: Path) -> Path:
+    """`path.resolve()`, which before Python 3.13 raises for a link that leads back to itself."""
+    return Path(os.path.realpath(path))
 
 
 def composed(name: str) -> str:
@@ -47,6 +62,14 @@ def natural(name: str) -> list[str | int]:
     return [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"(\d+)", name_key(name)))]
 
 
+def _is_unreadable(file: Path) -> bool:
+    return file.suffix.lower() in UNREADABLE_SUFFIXES
+
+
+def _without_suffix(file: Path) -> tuple[Path, str]:
+    return file.parent, name_key(file.stem)
+
+
 def _entries(folder: Path) -> list[Path]:
     try:
         return [path for path in folder.iterdir() if not path.name.startswith(".") and path.name not in _LITTER_FOLDERS]
@@ -56,7 +79,7 @@ def _entries(folder: Path) -> list[Path]:
 
 def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     """Links to folders are followed, unless they lead back to a folder above."""
-    real = folder.resolve()
+    real = real_path(folder)
     if real not in above:
         for path in _entries(folder):
             yield from _walk(path, above | {real}) if path.is_dir() else [path]

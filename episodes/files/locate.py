@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from episodes.files.listing import real_path
+
 MAX_DEPTH = 4
 MAX_FOLDERS = 2000
 MAX_ENTRIES = 2000
@@ -31,10 +33,15 @@ def list_folder(path: Path) -> Listing:
         with os.scandir(path) as entries:
             for entry in islice(entries, MAX_ENTRIES):
                 if not entry.name.startswith(".") and entry.name not in NEVER_DATA:
-                    (folders if entry.is_dir() else files).append(entry.name)
+                    (folders if _is_folder(entry) else files).append(entry.name)
     except OSError:
         pass  # Someone else's private folder must not end the search.
     return Listing(path, tuple(sorted(folders)), tuple(sorted(files)))
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    # For a link that leads back to itself, `DirEntry.is_dir` raises.
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
 
 
 def nearby_folders(top: Path) -> Iterator[Listing]:
@@ -52,5 +59,5 @@ def nearby_folders(top: Path) -> Iterator[Listing]:
 
 def folders_above(folder: Path, levels: int) -> list[Path]:
     """`folder` and its parents: first as the user spelled them, then beyond a symbolic link."""
-    spellings = (Path(os.path.normpath(folder.absolute())), folder.resolve())
+    spellings = (Path(os.path.normpath(folder.absolute())), real_path(folder))
     return list(dict.fromkeys(above for path in spellings for above in [path, *path.parents][: levels + 1]))

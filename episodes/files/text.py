@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ from episodes.errors import InputError
 
 # Enough to tell that a huge file is no text, without reading it all.
 _FIRST_CHARACTERS = 4096
+# Not "#804080", which is a colour.
+_COMMENT = re.compile(r"\s*#+(\s|$)")
 
 
 def read_text(path: Path | str, errors: str = "strict") -> str:
@@ -26,9 +29,10 @@ def read_text(path: Path | str, errors: str = "strict") -> str:
     return text
 
 
-def read_lines(path: Path | str) -> list[str]:
-    """A list's lines, stripped, without empty ones and `# comments`."""
-    lines = [line for raw in read_text(path).splitlines() if (line := raw.strip()) and line.split()[0].strip("#")]
+def read_lines(path: Path | str, keep_tabs: bool = False) -> list[str]:
+    """A list's lines, stripped, without empty ones and `# comments`. In a table, a tab at either end is a cell."""
+    filled = [line for line in read_text(path).splitlines() if line.strip()]
+    lines = [line.strip(" " if keep_tabs else None) for line in filled if not _COMMENT.match(line)]
     if not lines:
         raise InputError(f"{path} is empty. Write one name a line, or delete it.")
     return lines

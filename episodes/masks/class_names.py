@@ -1,24 +1,17 @@
-"""Names for the classes of a set of masks, from Python or from `classes.txt`."""
+"""Names for the classes of a set of masks, from Python or from a class list such as `classes.txt`."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from episodes.errors import InputError
-from episodes.files.listing import composed, name_key
+from episodes.files.listing import composed
 from episodes.files.text import read_lines
+from episodes.masks.class_lines import read_by_pattern, read_plain_names
+from episodes.masks.class_tables import Entry, read_by_header
+from episodes.masks.reserved_names import is_background, is_class, is_ignored
 
-_BACKGROUND_NAMES = frozenset({"background", "bg"})
-_IGNORED_NAMES = frozenset({"void", "ignore", "ignored", "unlabelled", "unlabeled"})
-
-_GAP = r"[\s,;:=]+"
-_COLOUR = rf"(?:#(?P<hex>[0-9a-fA-F]{{6}})|(?P<r>\d{{1,3}}){_GAP}(?P<g>\d{{1,3}}){_GAP}(?P<b>\d{{1,3}}))"
-_NAME = r"(?P<name>.+?)"
-_COLOUR_LINES = (re.compile(_COLOUR + _GAP + _NAME), re.compile(_NAME + _GAP + _COLOUR))
-_NUMBERED_LINE = re.compile(rf"(?P<index>\d+)\.?{_GAP}{_NAME}")
-_COLUMN = r"(?:id|index|value|class|label|name|colou?r|[rgb])"
-_HEADER = re.compile(rf"{_COLUMN}(?:{_GAP}{_COLUMN})+", re.IGNORECASE)
+__all__ = ["Names", "given_names", "is_background", "is_class", "is_ignored", "read_names"]
 
 
 @dataclass(frozen=True)
@@ -31,18 +24,14 @@ class Names:
     """Keyed by 0xRRGGBB."""
     in_order: Sequence[str] = ()
     from_file: bool = False
+    if_masks_hold_indices: Mapping[int, str] = field(default_factory=dict)
+    """Of a table that gives each class both a colour and an index: the names by index."""
 
-
-def is_background(name: str) -> bool:
-    return name_key(name).strip("_ ") in _BACKGROUND_NAMES
-
-
-def is_ignored(name: str) -> bool:
-    return name_key(name).strip("_ ") in _IGNORED_NAMES
-
-
-def is_class(name: str) -> bool:
-    return not is_background(name) and not is_ignored(name)
+    def for_indices(self) -> "Names":
+        """The names to use for masks that hold indices, and no colours."""
+        if not self.if_masks_hold_indices:
+            return self
+        return replace(self, by_index=self.if_masks_hold_indices, by_colour={})
 
 
 def given_names(names: Mapping[int, str] | Sequence[str] | None) -> Names:
@@ -56,31 +45,25 @@ def given_names(names: Mapping[int, str] | Sequence[str] | None) -> Names:
 
 
 def read_names(path: Path) -> Names:
-    """Line i names index i, unless every line gives its own index or colour."""
-    lines = [composed(line) for line in read_lines(path)]
-    if len(lines) > 1 and _HEADER.fullmatch(lines[0]):
-        lines = lines[1:]
-    for pattern in _COLOUR_LINES:
-        if len(matches := _matching(pattern, lines)) == len(lines):
-            return Names(str(path), by_colour=_named(matches, _colour, path), from_file=True)
-    if len(matches := _matching(_NUMBERED_LINE, lines)) == len(lines):
-        return Names(str(path), by_index=_named(matches, lambda match: int(match["index"]), path), from_file=True)
-    if lines[:2] == ["__ignore__", "_background_"]:  # LabelMe's lists start at index -1.
-        lines = lines[1:]
-    return Names(str(path), by_index=dict(enumerate(lines)), from_file=True)
+    """Line i names index i, unless the file is a table that gives each class its index or colour."""
+    lines = [composed(line) for line in read_lines(path, keep_tabs=True)]
+    entries = read_by_header(lines, path) or read_by_pattern(lines, path)
+    if not entries:
+        return Names(str(path), by_index=dict(enumerate(read_plain_names(lines, path))), from_file=True)
+    by_index = _keyed(((entry.index, entry.name) for entry in entries), path)
+    if by_index and not _have_own_colours(entries):
+        return Names(str(path), by_index=by_index, from_file=True)
+    by_colour = _keyed(((entry.colour, entry.name) for entry in entries), path)
+    return Names(str(path), by_colour=by_colour, from_file=True, if_masks_hold_indices=by_index)
 
 
-def _matching(pattern: re.Pattern[str], lines: list[str]) -> list[re.Match[str]]:
-    return [match for line in lines if (match := pattern.fullmatch(line))]
+def _have_own_colours(entries: list[Entry]) -> bool:
+    return len({entry.colour for entry in entries} - {None}) == len(entries)
 
 
-def _named(matches: list[re.Match[str]], key: Callable[[re.Match[str]], int], path: Path) -> dict[int, str]:
+def _keyed(pairs: Iterable[tuple[int | None, str]], path: Path) -> dict[int, str]:
     named: dict[int, str] = {}
-    for match in matches:
-        if (other := named.setdefault(key(match), match["name"])) != match["name"]:
-            raise InputError(f"{path} gives {other!r} and {match['name']!r} one index or colour. Give each its own.")
+    for key, name in pairs:
+        if key is not None and named.setdefault(key, name) != name:
+            raise InputError(f"{path} gives {named[key]!r} and {name!r} one index or colour. Give each its own.")
     return named
-
-
-def _colour(match: re.Match[str]) -> int:
-    return int(match["hex"], 16) if match["hex"] else int(match["r"]) << 16 | int(match["g"]) << 8 | int(match["b"])

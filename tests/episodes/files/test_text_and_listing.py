@@ -2,6 +2,7 @@ import pytest
 
 from episodes.errors import InputError
 from episodes.files.listing import image_files, name_key, natural
+from episodes.files.locate import folders_above, list_folder
 from episodes.files.text import read_json, read_lines
 from episodes.readers.isic_classes import read_class_table
 
@@ -50,6 +51,20 @@ def test_listing_leaves_out_litter_and_survives_link_loops(tmp_path):
     (tmp_path / "sub/loop").symlink_to(tmp_path)
     assert [path.name for path in image_files(tmp_path)] == ["a.jpg", "b.PNG"]
     assert [path.name for path in image_files(tmp_path, recursive=True)] == ["a.jpg", "b.PNG", "c.dcm", "ü.Tiff"]
+
+
+def test_a_link_to_itself_is_listed_and_hides_nothing(tmp_path):
+    (tmp_path / "loop.png").symlink_to("loop.png")
+    (tmp_path / "images").mkdir()
+    assert image_files(tmp_path, recursive=True) == [tmp_path / "loop.png"]
+    assert (list_folder(tmp_path).folders, list_folder(tmp_path).files) == (("images",), ("loop.png",))
+    assert folders_above(tmp_path / "loop.png", 1) == [tmp_path / "loop.png", tmp_path]
+
+
+def test_photos_that_cannot_be_read_are_listed_unless_they_were_converted(tmp_path):
+    for name in ("IMG_1.HEIC", "IMG_2.HEIC", "img_2.jpg"):
+        (tmp_path / name).touch()
+    assert [path.name for path in image_files(tmp_path)] == ["IMG_1.HEIC", "img_2.jpg"]
 
 
 def test_name_keys():
