@@ -8,10 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hypercorr.backbone import Backbone
-from hypercorr.conv4d import resize
-from hypercorr.head import Head
+from hypercorr.features import Pyramid, resize
 from hypercorr.methods import HSNet, Ridge
-from hypercorr.pyramid import Pyramid
+from hypercorr.methods.correlation.head import Head
 
 
 class GuidedHead(HSNet):

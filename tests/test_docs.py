@@ -19,7 +19,7 @@ from episodes.synthetic import write_domain
 from fewshot.checkpoints.file import Checkpoint
 from fewshot.cli.commands import COMMANDS
 from fewshot.settings import flag
-from hypercorr.head import Head
+from hypercorr.methods.correlation.head import Head
 from tests import layouts
 from tests.helpers import fewshot, random_network, released_file, write_dicom
 

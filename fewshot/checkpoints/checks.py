@@ -17,7 +17,7 @@ from fewshot.inference.tiling import SMALLEST_TILE, TILES_PER_SUPPORT
 from hypercorr.adaptation import ADAPTATIONS
 from hypercorr.backbone.zoo import full_name, parameter_count
 from hypercorr.methods import METHODS
-from hypercorr.pyramid import group_taps
+from hypercorr.methods.correlation.pyramid import group_taps
 
 # Room for a classifier, which a checkpoint leaves out; VGG's is the largest.
 SPARE_PARAMETERS = 150_000_000

@@ -8,8 +8,8 @@ from episodes.images.decoding import MAX_PIXELS
 from episodes.scenes import ClassTable
 from fewshot.inference.legend import Legend
 from fewshot.settings import Settings
-from hypercorr.methods.squeeze import Combine
-from hypercorr.pyramid import LEVELS
+from hypercorr.methods.correlation.method import Combine
+from hypercorr.methods.correlation.pyramid import LEVELS
 
 RANGES = Settings.RANGES | {
     "version": (1, math.inf),

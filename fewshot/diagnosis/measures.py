@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torchmetrics.image.fid import FrechetInceptionDistance
 
 from episodes.dataset import IGNORE
-from hypercorr.patm import prototypes
+from hypercorr.features import prototypes
 
 HALVINGS = 20
 

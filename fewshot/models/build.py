@@ -19,7 +19,7 @@ from hypercorr.backbone import Backbone
 from hypercorr.backbone.zoo import full_name
 from hypercorr.compute import Compute
 from hypercorr.methods import METHODS, Method
-from hypercorr.methods.squeeze import Squeeze
+from hypercorr.methods.correlation.method import CorrelationMethod
 from hypercorr.normalizers import Factory
 
 TRAINING_FREE = "ridge"
@@ -44,14 +44,14 @@ class Model:
         tfi = tfi or saved.tfi or ("support" if saved.options.get("learned_probe") else method.default_tfi)
         if tfi not in ADAPTATIONS:
             raise InputError(f"Unknown adaptation --tfi {tfi}. Choose from: {', '.join(ADAPTATIONS)}.")
-        if tfi != "none" and not isinstance(method, Squeeze):
+        if tfi != "none" and not isinstance(method, CorrelationMethod):
             raise InputError(f"{saved.method} is fitted to the supports already, and takes no --tfi {tfi}.")
         if ADAPTATIONS[tfi].needs_anchors and not hasattr(method, "anchors"):
             raise InputError(f"--tfi {tfi} tunes PATNet's anchors, and {saved.method} has none. Use --tfi support.")
         if rate and tfi != "paper":
             raise InputError(f"--tfi-lr is the rate of --tfi paper, not of --tfi {tfi}. Leave it out.")
         rate = (rate or saved.tfi_lr) if tfi == "paper" else None
-        if isinstance(method, Squeeze):
+        if isinstance(method, CorrelationMethod):
             method.adaptation = PaperSchedule(rate) if rate else ADAPTATIONS[tfi]()
         return Model(method, replace(saved, tfi=tfi, tfi_lr=rate))
 
@@ -109,7 +109,7 @@ def build_model(
         load_weights(method, new | checkpoint.weights, settings.load)
     size = settings.size or saved.size
     predicts_with_ours = checkpoint.sections and seed is None
-    if predicts_with_ours and isinstance(method, Squeeze) and not method.reads_alike(size, trained_size):
+    if predicts_with_ours and isinstance(method, CorrelationMethod) and not method.reads_alike(size, trained_size):
         method.support_size = options["support_size"] = trained_size
     architecture = replace(
         saved,

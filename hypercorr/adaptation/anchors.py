@@ -14,9 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hypercorr.adaptation.base import Adaptation
-from hypercorr.conv4d import resize
-from hypercorr.patm import anchor_cosine, prototypes
-from hypercorr.pyramid import Pyramid
+from hypercorr.features import Pyramid, anchor_cosine, prototypes, resize
 
 Curve = Callable[[float], float]
 

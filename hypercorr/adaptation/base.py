@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, ClassVar
 
 from torch import Tensor
 
-from hypercorr.pyramid import Pyramid
+from hypercorr.features import Pyramid
 
 if TYPE_CHECKING:
-    from hypercorr.methods.squeeze import Squeeze, Supports
+    from hypercorr.methods.correlation.method import CorrelationMethod, Supports
 
 
 class Adaptation:
@@ -22,10 +22,10 @@ class Adaptation:
         """Supports' taps [S, h, w, D] and masks [S, classes, 2, H, W], background first → what to keep, [S, ...]."""
         return []
 
-    def fit(self, method: "Squeeze", observed: list[Tensor]) -> list[Tensor]:
+    def fit(self, method: "CorrelationMethod", observed: list[Tensor]) -> list[Tensor]:
         """What was kept of all the shots, [B, K, ...] → what queries will need, [B, ...]."""
         return []
 
-    def odds(self, method: "Squeeze", prepared: "Supports", pyramid: Pyramid) -> Tensor:
+    def odds(self, method: "CorrelationMethod", prepared: "Supports", pyramid: Pyramid) -> Tensor:
         """Queries' taps [N, h, w, D] → the log-odds [N, P, h', w'] that each example gives."""
         return method.pair_odds(prepared, pyramid)

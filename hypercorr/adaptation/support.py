@@ -8,8 +8,7 @@ from torch import Tensor
 
 from hypercorr.adaptation.base import Adaptation
 from hypercorr.adaptation.probe import Examples, Probe, probed_taps
-from hypercorr.correlation import unit
-from hypercorr.pyramid import Pyramid
+from hypercorr.features import Pyramid, unit
 
 LARGEST_GRID = 24
 

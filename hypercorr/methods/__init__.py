@@ -1,8 +1,8 @@
 """Every method, by the name that users type."""
 
 from hypercorr.methods.base import Method
-from hypercorr.methods.hsnet import HSNet
-from hypercorr.methods.patnet import PATNet
+from hypercorr.methods.correlation.hsnet import HSNet
+from hypercorr.methods.correlation.patnet import PATNet
 from hypercorr.methods.ridge import Ridge
 
 METHODS: dict[str, type[Method]] = {"ridge": Ridge, "patnet": PATNet, "hsnet": HSNet}

@@ -1,7 +1,6 @@
 """Feature normalizers, for the taps of an episode and for ordinary segmentation networks."""
 
 from hypercorr.normalizers.adapter import Adapter
-from hypercorr.normalizers.alteration import alter
 from hypercorr.normalizers.base import Factory, Normalizer, Place
 from hypercorr.normalizers.fitting import fit_masks, needs_masks
 from hypercorr.normalizers.inspection import Covariances, covariances
@@ -11,6 +10,7 @@ from hypercorr.normalizers.pyramid import PyramidNormalizer
 from hypercorr.normalizers.rescale import match_pretrained
 from hypercorr.normalizers.resnet import insert_normalizers
 from hypercorr.normalizers.statistics import instance_norm
+from hypercorr.normalizers.style_jitter import jitter_style
 from hypercorr.normalizers.table import NORMALIZERS
 
 __all__ = [
@@ -23,11 +23,11 @@ __all__ = [
     "Normalizer",
     "Place",
     "PyramidNormalizer",
-    "alter",
     "covariances",
     "fit_masks",
     "insert_normalizers",
     "instance_norm",
+    "jitter_style",
     "match_pretrained",
     "needs_masks",
     "record_losses",

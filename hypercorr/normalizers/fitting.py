@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, distributed, nn
 
 from hypercorr.errors import ModelError
-from hypercorr.normalizers.alteration import alter
 from hypercorr.normalizers.base import Normalizer, normalizers_in
 from hypercorr.normalizers.inspection import Run, observing
 from hypercorr.normalizers.isw import ISW
 from hypercorr.normalizers.statistics import block_covariance
+from hypercorr.normalizers.style_jitter import jitter_style
 
 
 def unfitted(network: nn.Module) -> list[ISW]:
@@ -24,7 +24,7 @@ def needs_masks(network: nn.Module) -> bool:
 
 
 def fit_masks(network: nn.Module, run: Run, images: Callable[[int], Iterable[Tensor]], passes: int, seed: int) -> None:
-    """Keep in each unfitted ISW's mask the covariances that react to `alter` in every one of `passes` passes.
+    """Keep in each unfitted ISW's mask the covariances that react to `jitter_style` in every one of `passes` passes.
 
     `images(pass_index)` yields uint8 source batches [B, 3, H, W], and `run` takes one through the network. Every
     process must be given the same batches, and takes its own share. An interrupted fit goes on from its last full pass.
@@ -41,7 +41,7 @@ def fit_masks(network: nn.Module, run: Run, images: Callable[[int], Iterable[Ten
             place.begin_pass()
         for index, batch in islice(enumerate(images(pass_index)), rank, None, processes):
             clean = measure(network, places, run, batch)
-            for place, altered in measure(network, places, run, alter(batch, seed, pass_index, index)).items():
+            for place, altered in measure(network, places, run, jitter_style(batch, seed, pass_index, index)).items():
                 place.compare(clean[place], altered)
         if shared:
             for place in places:

@@ -6,11 +6,11 @@ from itertools import islice
 from torch import Tensor, nn
 
 from hypercorr.errors import ModelError
+from hypercorr.features import Pyramid
 from hypercorr.normalizers.adapter import Adapter
 from hypercorr.normalizers.base import Factory, Normalizer, Place
 from hypercorr.normalizers.regions import label_regions
 from hypercorr.normalizers.table import build_normalizer
-from hypercorr.pyramid import Pyramid
 
 
 class PyramidNormalizer(nn.Module):

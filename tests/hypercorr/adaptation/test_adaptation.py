@@ -18,9 +18,9 @@ from hypercorr.adaptation.anchors import LossCurve, spline_slope
 from hypercorr.adaptation.probe import Examples, Probe
 from hypercorr.backbone import Backbone
 from hypercorr.compute import Compute
+from hypercorr.features import anchor_cosine
 from hypercorr.methods import METHODS
 from hypercorr.methods.base import IGNORE
-from hypercorr.patm import anchor_cosine
 from tests import oracle
 from tests.helpers import BACKBONE, colour_backbone, overlap, pictures, random_episodes, relative_error, run
 

@@ -9,7 +9,7 @@ from hypercorr.backbone.zoo import full_name
 from hypercorr.compute import Compute
 from hypercorr.errors import ModelError
 from hypercorr.methods import HSNet
-from hypercorr.pyramid import default_levels
+from hypercorr.methods.correlation.pyramid import default_levels
 from tests.helpers import boxes, colour_backbone, pictures, random_network, relative_error
 
 

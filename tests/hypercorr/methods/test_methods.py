@@ -5,11 +5,11 @@ from functools import partial
 import pytest
 import torch
 
-from hypercorr import correlation
 from hypercorr.backbone import Backbone
 from hypercorr.compute import Compute
 from hypercorr.methods import METHODS
 from hypercorr.methods.base import IGNORE
+from hypercorr.methods.correlation import volume
 from tests.helpers import colour_backbone, pictures, random_episodes, relative_error, run
 
 SIZE = (72, 88)
@@ -51,7 +51,7 @@ def test_one_episode_serves_many_queries(method):
 
 def test_nothing_is_read_back_from_the_device(name, monkeypatch):
     """The meta device holds no values, so reading one fails there, as mixing it with the host does."""
-    monkeypatch.setitem(correlation.ENTRIES_AT_ONCE, "meta", 2**30)
+    monkeypatch.setitem(volume.ENTRIES_AT_ONCE, "meta", 2**30)
     method = METHODS[name](Backbone(colour_backbone(), compute=Compute(torch.device("meta")))).to("meta").eval()
     images, labels, queries = episodes(2, 2)
     labels[:, :, -9, :] = 2

@@ -9,7 +9,7 @@ from torch import distributed
 from torch.testing import assert_close
 
 from hypercorr.errors import ModelError
-from hypercorr.normalizers import ISW, Place, alter, fit_masks, needs_masks
+from hypercorr.normalizers import ISW, Place, fit_masks, jitter_style, needs_masks
 from tests.hypercorr.normalizers.uses import Episodic, Ordinary, fit, forward_with_losses, pictures
 
 both_uses = pytest.mark.parametrize("use", [Episodic, Ordinary])
@@ -101,15 +101,15 @@ def test_nothing_to_fit_reads_no_image_and_no_image_is_an_error():
     assert needs_masks(network)
 
 
-def test_the_alteration_depends_only_on_its_arguments():
+def test_the_style_jitter_depends_only_on_its_arguments():
     images, states = pictures(2), (torch.get_rng_state(), random.getstate())
-    altered = alter(images, 1, 2, 3)
-    assert torch.equal(alter(images, 1, 2, 3), altered) and torch.equal(images, pictures(2))
-    assert not any(torch.equal(alter(images, *other), altered) for other in [(0, 2, 3), (1, 0, 3), (1, 2, 0)])
+    altered = jitter_style(images, 1, 2, 3)
+    assert torch.equal(jitter_style(images, 1, 2, 3), altered) and torch.equal(images, pictures(2))
+    assert not any(torch.equal(jitter_style(images, *other), altered) for other in [(0, 2, 3), (1, 0, 3), (1, 2, 0)])
     assert torch.equal(torch.get_rng_state(), states[0]) and random.getstate() == states[1]
 
 
-def test_the_alteration_moves_no_pixel():
+def test_the_style_jitter_moves_no_pixel():
     images = torch.zeros(8, 3, 16, 16, dtype=torch.uint8)
     images[:, :, 5, 9] = 255
-    assert (alter(images, 0).sum(dim=1).flatten(1).argmax(dim=1) == 5 * 16 + 9).all()
+    assert (jitter_style(images, 0).sum(dim=1).flatten(1).argmax(dim=1) == 5 * 16 + 9).all()

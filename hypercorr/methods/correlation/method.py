@@ -13,13 +13,13 @@ from hypercorr.adaptation import Adaptation
 from hypercorr.adaptation.probe import Probe, probed_taps
 from hypercorr.backbone import Backbone
 from hypercorr.backbone.frozen import PROBE_SIZE
-from hypercorr.conv4d import resize
-from hypercorr.correlation import Correlation
-from hypercorr.head import SUPPORT_STRIDE, Head
+from hypercorr.features import Pyramid, resize
 from hypercorr.methods.base import IGNORE, Method
-from hypercorr.methods.shots import example_shares, join_by_vote
+from hypercorr.methods.correlation.head import SUPPORT_STRIDE, Head
+from hypercorr.methods.correlation.pyramid import FINEST_STRIDE, build_pyramid, default_levels, group_taps
+from hypercorr.methods.correlation.shots import example_shares, join_by_vote
+from hypercorr.methods.correlation.volume import Correlation
 from hypercorr.normalizers import Factory, PyramidNormalizer
-from hypercorr.pyramid import FINEST_STRIDE, Pyramid, build_pyramid, default_levels, group_taps
 
 Combine = Literal["mean", "vote"]
 
@@ -49,7 +49,7 @@ class Supports:
         return torch.einsum("ncp,nphw->nchw", self.shares.expand(len(odds), -1, -1), odds)
 
 
-class Squeeze(Method):
+class CorrelationMethod(Method):
     """Subclasses say how positions are described before they are correlated.
 
     Args:

@@ -8,12 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hypercorr.errors import ModelError
+from hypercorr.features import Pyramid
 
 LEVELS = 3
 FINEST_STRIDE = 8
-
-Pyramid = list[list[Tensor]]
-"""The fine, middle and coarse level, each a list of taps."""
 
 
 def default_levels(shapes: Sequence[torch.Size]) -> list[int]:

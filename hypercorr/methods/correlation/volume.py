@@ -13,11 +13,6 @@ ENTRIES_AT_ONCE = {"cpu": 2**21, "cuda": 2**30}
 SHORT_DESCRIPTOR = 32
 
 
-def unit(vectors: Tensor, epsilon: float = 1e-5) -> Tensor:
-    """[..., D] → the same at length 1; zero stays zero."""
-    return vectors / (torch.linalg.vector_norm(vectors, dim=-1, keepdim=True) + epsilon)
-
-
 @dataclass(frozen=True)
 class Correlation:
     """One level's volume [B, Hq, Wq, Hs, Ws, taps]. It is far larger than its factors, and never exists whole."""

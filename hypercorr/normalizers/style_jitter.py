@@ -16,7 +16,7 @@ JITTERS = (
 BLUR_SIGMAS = (0.15, 1.3)
 
 
-def alter(images: Tensor, seed: int, pass_index: int = 0, batch_index: int = 0) -> Tensor:
+def jitter_style(images: Tensor, seed: int, pass_index: int = 0, batch_index: int = 0) -> Tensor:
     """uint8 images [B, 3, H, W] → each with a colour jitter and a blur of its own, set by the arguments alone."""
     draws = random.Random(f"{seed}/{pass_index}/{batch_index}")
     altered = []

@@ -6,12 +6,12 @@ network reads the mask from the pattern of those cosines.
 
 from torch import Tensor
 
-from hypercorr.correlation import unit
-from hypercorr.methods.squeeze import Squeeze
-from hypercorr.pyramid import stack_taps
+from hypercorr.features import unit
+from hypercorr.methods.correlation.method import CorrelationMethod
+from hypercorr.methods.correlation.pyramid import stack_taps
 
 
-class HSNet(Squeeze):
+class HSNet(CorrelationMethod):
     def describe(self, taps: list[Tensor], sides: Tensor) -> tuple[Tensor, ...]:
         masked = stack_taps(taps, dim=3)[:, None] * sides[:, :, 1, :, :, None, None]
         return (unit(masked).to(self.backbone.dtype),)

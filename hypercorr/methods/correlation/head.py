@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from hypercorr.conv4d import CenterPivotConv4d, GroupNormReLU, resize, resize_volume
-from hypercorr.correlation import Correlation
+from hypercorr.features import resize
+from hypercorr.methods.correlation.conv4d import CenterPivotConv4d, GroupNormReLU, resize_volume
+from hypercorr.methods.correlation.volume import Correlation
 
 SQUEEZE_CHANNELS = (16, 64, 128)
 WIDTH = SQUEEZE_CHANNELS[-1]

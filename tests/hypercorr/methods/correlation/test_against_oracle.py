@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from hypercorr import correlation
 from hypercorr.backbone import Backbone
 from hypercorr.methods import METHODS
+from hypercorr.methods.correlation import volume
 from tests import oracle
 from tests.helpers import boxes, pictures, random_network, relative_error
 
@@ -35,7 +35,7 @@ def in_float64(model):
     ],
 )
 def test_outputs_and_gradients(method, name, query_size, support_size, monkeypatch):
-    monkeypatch.setitem(correlation.ENTRIES_AT_ONCE, "cpu", 30_000)
+    monkeypatch.setitem(volume.ENTRIES_AT_ONCE, "cpu", 30_000)
     network, model = build(method, name)
     queries, supports, masks = pictures(2, *query_size), pictures(2, *support_size, seed=1), boxes(2, *support_size)
     state = in_float64(model)

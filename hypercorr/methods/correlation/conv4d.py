@@ -9,7 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hypercorr.correlation import Correlation
+from hypercorr.features import resize
+from hypercorr.methods.correlation.volume import Correlation
 
 NARROW = 32
 
@@ -91,8 +92,3 @@ def resize_volume(volume: Tensor, axes: torch.Size) -> Tensor:
     if (rows, columns) != axes[2:]:
         volume = as_volume(resize(as_images(volume, rows, columns), axes[2:]), batch, height, width, *axes[2:])
     return as_volume(resize(as_images(volume.flatten(3), height, width), axes[:2]), batch, *axes)
-
-
-def resize(images: Tensor, size: tuple[int, ...]) -> Tensor:
-    """[N, C, H, W] → [N, C, *size], as every resize in HSNet and PATNet is done."""
-    return F.interpolate(images, size, mode="bilinear", align_corners=True)

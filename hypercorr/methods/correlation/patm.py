@@ -8,16 +8,10 @@ if R is written in two dimensions. So no D×D matrix is needed, and each positio
 import torch
 from torch import Tensor
 
-from hypercorr.correlation import unit
+from hypercorr.features import EPSILON, unit
 
-EPSILON = 1e-6
 # Makes the inverse a pseudo-inverse where an empty, full or featureless mask leaves under two directions.
 DAMPING = 1e-10
-
-
-def prototypes(features: Tensor, weights: Tensor) -> Tensor:
-    """features [..., N, D], weights [..., P, N] → weighted means [..., P, D]."""
-    return (weights / (weights.sum(dim=-1, keepdim=True) + EPSILON)).to(features.dtype) @ features
 
 
 def dual_basis(sides: Tensor) -> Tensor:
@@ -25,11 +19,6 @@ def dual_basis(sides: Tensor) -> Tensor:
     rows = unit(sides.double(), EPSILON)
     gram = rows @ rows.mT + DAMPING * torch.eye(rows.shape[-2], dtype=rows.dtype, device=rows.device)
     return (torch.linalg.inv_ex(gram).inverse @ rows).float()
-
-
-def anchor_cosine(anchors: Tensor) -> Tensor:
-    """anchors [2, D] → the one number through which they act."""
-    return unit(anchors, EPSILON).prod(dim=0).sum()
 
 
 def onto_anchors(coordinates: Tensor, cosine: Tensor) -> Tensor:

@@ -10,14 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from hypercorr.backbone import Backbone
-from hypercorr.correlation import unit
-from hypercorr.methods.squeeze import Combine, Squeeze
+from hypercorr.features import anchor_cosine, prototypes, unit
+from hypercorr.methods.correlation.method import Combine, CorrelationMethod
+from hypercorr.methods.correlation.patm import dual_basis, onto_anchors
+from hypercorr.methods.correlation.pyramid import stack_taps
 from hypercorr.normalizers import Factory
-from hypercorr.patm import anchor_cosine, dual_basis, onto_anchors, prototypes
-from hypercorr.pyramid import stack_taps
 
 
-class PATNet(Squeeze):
+class PATNet(CorrelationMethod):
     """Each level has its own anchors, unless `tap_anchors` says which level's anchors each tap takes."""
 
     default_tfi = "support"
