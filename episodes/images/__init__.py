@@ -2,5 +2,6 @@
 
 from episodes.images.decoding import MAX_PIXELS, ImageLike, image_shape
 from episodes.images.reading import read_image, resize_image
+from episodes.images.scale import IntensityScale, shared_scale
 
-__all__ = ["MAX_PIXELS", "ImageLike", "image_shape", "read_image", "resize_image"]
+__all__ = ["MAX_PIXELS", "ImageLike", "IntensityScale", "image_shape", "read_image", "resize_image", "shared_scale"]

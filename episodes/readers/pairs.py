@@ -1,16 +1,15 @@
 """Images with one binary mask each: matching them by name, and reading them."""
 
-import struct
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
 
 from episodes.dataset import Sample, Skipped
 from episodes.images import image_shape, read_image
+from episodes.images.decoding import decode_unturned_jpeg, stored_jpeg_shape
+from episodes.images.reading import render
 from episodes.masks import check_same_shape, read_binary_mask, resize_labels
 
 Shape = tuple[int, ...]
@@ -60,12 +59,7 @@ def read_pair(
 
 def read_unturned(path: Path, mask: Shape, size: int | None) -> np.ndarray | None:
     """A JPEG whose stored pixels fit the mask, whatever its EXIF tag says: the benchmark's scores ignore that tag."""
-    with suppress(UnidentifiedImageError, Image.DecompressionBombError), Image.open(path, formats=["JPEG"]) as image:
-        if (image.height, image.width) == mask:
-            with suppress(SyntaxError, ValueError, struct.error):
-                image.getexif().pop(ExifTags.Base.Orientation, None)
-            return read_image(image, size)
-    return None
+    return render(decode_unturned_jpeg(path), size) if stored_jpeg_shape(path) == mask else None
 
 
 @dataclass(frozen=True, kw_only=True)
