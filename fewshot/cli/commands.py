@@ -12,8 +12,9 @@ import tyro
 
 from episodes.errors import InputError
 from fewshot import settings
-from fewshot.cli.config import with_config
-from fewshot.runs.console import launched_rank
+from fewshot.cli.config import with_config, with_resumed_flags
+from fewshot.runs.console import launched_rank, say
+from fewshot.runs.kinds import RESUMABLE
 from hypercorr.errors import ModelError
 
 COMMANDS: dict[str, tuple[type[settings.Settings], str]] = {
@@ -45,13 +46,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
     kind, runner = COMMANDS[name]
     try:
         flags = with_config(words[len(name.split()) :], kind)
+        if name in RESUMABLE:
+            flags = with_resumed_flags(flags, kind, RESUMABLE[name])
         chosen = tyro.cli(kind, prog=f"fewshot {name}", args=flags, description=f"{summary(name)}\n\n{CONFIG_HELP}")
         if name in SHARED or not launched_rank():
             imported(runner)(chosen)
     except (InputError, ModelError, OSError) as error:
         print(f"fewshot {name}: {error}", file=sys.stderr)
         sys.exit(1)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
+        say(str(stop) or "Stopped.")
         sys.exit(130)
 
 

@@ -14,33 +14,32 @@ import yaml
 
 from episodes.errors import InputError
 from episodes.files.text import read_json, read_text
-from fewshot.runs.folder import SETTINGS_FILE
-from fewshot.settings import LoopSettings, Settings, flag
-from fewshot.settings.base import kinds
+from fewshot.runs.kinds import RunKind
+from fewshot.runs.resuming import earlier_flags
+from fewshot.settings import Settings, flag
+from fewshot.settings.base import kinds, takes_paths
 
 UNSET = (None, "", "~", "null", "Null", "NULL")
 SWITCHES = ConfigParser.BOOLEAN_STATES
 
 
 def with_config(arguments: list[str], kind: type[Settings]) -> list[str]:
-    """Expand --config, and give --resume the settings that its run began with."""
+    """Replace --config with the flags in its file."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--config", type=Path)
     known, typed = parser.parse_known_args(arguments)
-    if known.config:
-        typed = as_flags(read_config(known.config), kind, known.config) + typed
-    parser.add_argument("--logpath", type=Path)
-    logpath = parser.parse_known_args(typed)[0].logpath
-    if issubclass(kind, LoopSettings) and "--resume" in typed and logpath and (logpath / SETTINGS_FILE).is_file():
-        saved = read_config(logpath / SETTINGS_FILE)
-        named = {word.partition("=")[0] for word in typed}
-        for code in ("backbone", "normalizer"):
-            if ":" in str(saved.get(code)) and flag(code) not in named:
-                raise InputError(f"Code is imported only when you name it. To resume, add {flag(code)} {saved[code]}.")
-        if "--niter" in named:
-            saved.pop("steps", None)
-        typed = as_flags(saved, kind, logpath / SETTINGS_FILE) + typed
-    return typed
+    return as_flags(read_config(known.config), kind, known.config) + typed if known.config else typed
+
+
+def with_resumed_flags(typed: list[str], kind: type[Settings], run_kind: RunKind) -> list[str]:
+    """Give --resume the flags that its run had."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument(run_kind.folder_flag, type=Path, nargs="?", dest="folder")
+    folder = parser.parse_known_args(typed)[0].folder
+    if "--resume" not in typed or folder is None:
+        return typed
+    given = [word.partition("=")[0].removeprefix("--").replace("-", "_") for word in typed if word.startswith("--")]
+    return as_flags(earlier_flags(folder, run_kind, kind, given), kind, folder / run_kind.record_file) + typed
 
 
 class TextLoader(yaml.BaseLoader):
@@ -90,7 +89,7 @@ def as_flags(values: dict[Any, Any], kind: type[Settings], path: Path) -> list[s
 
 def as_words(text: str, annotation: Any) -> list[str]:
     """As a shell would hand it over."""
-    if Path in kinds(annotation):
+    if takes_paths(annotation):
         return [os.path.expanduser(text)]  # noqa: PTH111 (Path's own raises for a name that merely starts with ~)
     words = re.split(r",?\s+", text.strip()) if get_origin(annotation) is tuple else [text]
     return [re.sub(r"\.0*$", "", word) for word in words] if int in kinds(annotation) else words

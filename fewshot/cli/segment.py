@@ -1,9 +1,11 @@
 """`fewshot segment`."""
 
 import json
-from dataclasses import fields
+from dataclasses import asdict, fields
+from pathlib import Path
 from typing import Any
 
+from episodes.annotations import Annotated
 from episodes.errors import InputError
 from episodes.store import is_packed_name
 from fewshot.checkpoints.ancestry import digest
@@ -11,46 +13,88 @@ from fewshot.checkpoints.file import Checkpoint
 from fewshot.checkpoints.tensor_files import under
 from fewshot.inference.segmenter import Segmenter
 from fewshot.inference.supports import read_supports
-from fewshot.outputs.mask_folder import MaskFolder
+from fewshot.outputs.mask_folder import MaskFolder, refuse_inputs_inside
+from fewshot.outputs.pipeline import Predictor
+from fewshot.runs import kinds
+from fewshot.runs.console import say
+from fewshot.runs.run_folder import open_run_folder
 from fewshot.settings import PredictorSettings, SegmentSettings
 
 
 def segment(settings: SegmentSettings) -> None:
     if is_packed_name(settings.support):
         raise InputError(f"{settings.support} is packed data. Give --support the labelled images themselves.")
-    is_saved = settings.support.is_file() and settings.support.suffix.lower() != ".json"
-    annotated = None if is_saved else read_supports(settings.support, settings.label_options)
-    weights = [path for path in (settings.load, settings.backbone_weights) if path]
-    folder = MaskFolder(settings, [*(annotated.files if annotated else [settings.support]), *weights], settings.save)
+    with open_run_folder(kinds.SEGMENT, settings.out, resume=settings.resume, overwrite=settings.overwrite) as folder:
+        annotated = None if is_saved(settings.support) else read_supports(settings.support, settings.label_options)
+        weights = [path for path in (settings.load, settings.backbone_weights) if path]
+        inputs = [*(annotated.files if annotated else [settings.support]), *weights]
+        masks = MaskFolder(folder, settings, inputs)
+        if settings.save:
+            refuse_inputs_inside([settings.save], [*inputs, *masks.stems])
+            refuse_replacing(settings.save, settings)
 
+        segmenter = fit_or_load(settings, annotated)
+        say("\n".join(segmenter.describe_supports()))
+        compute, fitted = segmenter.model.compute, describe(segmenter.checkpoint())
+        made_with = {"precision": compute.precision} | asdict(settings.label_options) | fitted
+        folder.refuse_changes(made_with)
+        if settings.save and settings.resume and settings.save.exists():
+            if describe(Checkpoint.read(settings.save)) != fitted:
+                raise InputError(f"{settings.save} exists, and is not this run's segmenter. Choose another --save.")
+        elif settings.save:
+            segmenter.save(settings.save)
+        predictor = Predictor(
+            legend=segmenter.legend,
+            stream=segmenter.stream,
+            device=compute.device.type,
+            scale=segmenter.intensity_scale,
+            support_label=segmenter.support_label,
+        )
+        masks.write(predictor, made_with)
+
+
+def is_saved(support: Path) -> bool:
+    """Whether it is a saved segmenter, rather than labelled images or a file that lists them."""
+    return support.is_file() and support.suffix.lower() not in (".json", ".yaml", ".yml")
+
+
+def refuse_replacing(save: Path, settings: SegmentSettings) -> None:
+    if not save.exists():
+        return
+    if not (settings.overwrite or settings.resume):
+        raise InputError(f"{save} exists. Choose another --save, or add --overwrite.")
+    try:
+        is_segmenter = "segmenter" in Checkpoint.read(save).sections
+    except InputError:
+        is_segmenter = False
+    if not is_segmenter:
+        raise InputError(f"{save} exists, and is not a saved segmenter. Choose another --save.")
+
+
+def fit_or_load(settings: SegmentSettings, annotated: Annotated | None) -> Segmenter:
     given = {field.name: getattr(settings, field.name) for field in fields(PredictorSettings)} | {"tile": settings.tile}
     options: dict[str, Any] = {key: value for key, value in given.items() if value is not None and key != "load"}
     if annotated:
-        segmenter = Segmenter(weights=settings.load, **options).fit(annotated)
-    elif settings.load:
+        return Segmenter(weights=settings.load, **options).fit(annotated)
+    if settings.load:
         raise InputError(f"{settings.support} is a saved segmenter, which has its own weights. Leave --load out.")
-    else:
-        segmenter = Segmenter.load(settings.support, **options)
-    compute, fitted = segmenter.model.compute, described(segmenter.checkpoint())
-    made_with = {"precision": compute.precision, "ignore_index": settings.ignore_index} | fitted
-    folder.refuse_changes(made_with)
-    if settings.save and settings.resume and settings.save.exists():
-        if described(Checkpoint.read(settings.save)) != fitted:
-            raise InputError(f"{settings.save} exists, and is not this run's segmenter. Choose another --save.")
-    elif settings.save:
-        segmenter.save(settings.save)
-    folder.write(segmenter.stream, compute, made_with)
+    return Segmenter.load(settings.support, **options)
 
 
-def described(fitted: Checkpoint) -> dict[str, Any]:
-    """By the flags that make it what it is. Those that change others, as --size does the supports, come first."""
-    built, saved = fitted.architecture, fitted.sections.get("segmenter", {})
+def describe(fitted: Checkpoint) -> dict[str, Any]:
+    """By the flags that make it what it is. Those that change others, as --size does the supports, come first.
+
+    Runs that are resumed hold these hashes, so what goes into them must stay the same.
+    """
+    built, saved = fitted.architecture, fitted.sections["segmenter"]
+    legend = {part: saved["legend"][part] for part in ("names", "values", "colours")}
+    supports = {part: fitted.tensors[f"support.{part}"] for part in ("images", "labels")}
     return {
         "load": digest(fitted.weights),
         **{name: getattr(built, name) for name in ("method", "backbone", "size", "taps", "tfi", "tfi_lr")},
         "backbone_weights": digest(under("backbone", fitted.tensors), str(built.backbone_checksum)),
         "normalizer": built.options.get("normalizer"),
         "combine": built.options.get("combine", "vote"),
-        "tile": saved.get("tile"),
-        "support": digest(under("support", fitted.tensors), json.dumps(saved)),
+        "tile": saved["tile"],
+        "support": digest(supports, json.dumps({"legend": legend, "shape": saved["shape"], "tile": saved["tile"]})),
     }

@@ -1,33 +1,40 @@
 """`areas.csv`: a row for each image and class."""
 
 import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-
-from fewshot.inference.prediction import Prediction
 
 AREAS = "areas.csv"
 COLUMNS = ("image", "mask", "class", "value", "pixels", "fraction", "confidence")
 
 
-def measured(prediction: Prediction) -> list[list[str]]:
-    """Each class's cells, from `class` on."""
-    areas, confidence = prediction.areas, prediction.confidence
-    return [
-        [
-            name,
-            str(value),
-            str(areas[name]),
-            f"{areas[name] / prediction.mask.size:.6f}",
-            "" if confidence[name] is None else f"{confidence[name]:.3f}",
-        ]
-        for value, name in prediction.classes.items()
-    ]
+def area_cells(
+    classes: Mapping[int, str], areas: Mapping[str, int], pixels: int, confidence: Mapping[str, float | None]
+) -> list[list[str]]:
+    """Each class's cells, from the `class` column on, for a mask of so many `pixels`."""
+    rows = []
+    for value, name in classes.items():
+        sureness = confidence.get(name)
+        shown = "" if sureness is None else f"{sureness:.3f}"
+        rows.append([name, str(value), str(areas[name]), f"{areas[name] / pixels:.6f}", shown])
+    return rows
 
 
-def append_rows(path: Path, rows: Iterable[Sequence[str]]) -> None:
-    with path.open("a", newline="", encoding="utf-8", errors="backslashreplace") as file:
-        csv.writer(file).writerows(map(as_text, row) for row in rows)
+def classes_in(cells: Sequence[Sequence[str]]) -> dict[int, str]:
+    """The `classes` that `area_cells` was given."""
+    return {int(value): name for name, value, *_ in cells}
+
+
+def without_measures(cells: Sequence[Sequence[str]]) -> list[list[str]]:
+    """For a mask that cannot be measured."""
+    return [[name, value, "", "", ""] for name, value, *_ in cells]
+
+
+def write_table(path: Path, rows: Iterable[Sequence[str]]) -> None:
+    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        writer = csv.writer(file)
+        writer.writerow(COLUMNS)
+        writer.writerows(map(as_text, row) for row in rows)
 
 
 def as_text(cell: str) -> str:

@@ -1,210 +1,208 @@
-"""The folder of masks, overlays and areas that a command writes for its queries, and goes on with after a stop."""
+"""The masks, overlays and areas that a command writes for its queries."""
 
-import hashlib
-import io
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from dataclasses import replace
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import msgspec
 from PIL import Image
 
 from episodes.errors import InputError
-from episodes.files.atomic import PARTIAL_SUFFIX, atomic_write
-from episodes.files.listing import image_files, name_key
+from episodes.files.hashing import hash_file
+from episodes.files.listing import image_files
 from episodes.files.prefetch import prefetch
-from episodes.images import read_image
+from episodes.images import IntensityScale, read_image, shared_scale
+from fewshot.inference.legend import Legend
 from fewshot.inference.prediction import Prediction
-from fewshot.outputs.areas_table import AREAS, COLUMNS, append_rows, measured
-from fewshot.outputs.mask_record import RECORD, Entry, Record, append_lines, file_hash
-from fewshot.outputs.queries import MASKS, OVERLAYS, absolute, find_queries, output_stems
+from fewshot.outputs.areas_table import AREAS, area_cells, classes_in, without_measures, write_table
+from fewshot.outputs.pipeline import Predictor, Segmented, encode_overlay, segment_files
+from fewshot.outputs.queries import MASKS, OVERLAYS, absolute, find_queries
+from fewshot.outputs.saved_masks import read_saved_labels
+from fewshot.outputs.stems import MaskFacts, assign_stems, mask_name, overlay_name, stem_of_mask
 from fewshot.runs.console import progress, say
-from fewshot.runs.folder import choose_folder
+from fewshot.runs.run_folder import RunFolder
 from fewshot.settings import QuerySettings
-from hypercorr.compute import Compute
 
-Stream = Callable[[Iterable[np.ndarray]], Iterator[Prediction]]
+# The table is written whole whenever it has grown by this factor, so that all its versions cost linear time.
+TABLE_GROWTH = 1.1
 
 
 class MaskFolder:
-    """Refuses what it can at once, and changes nothing until `write`.
+    """Refuses what it can at once, before a model is built, and changes nothing until `write`.
 
     Args:
         inputs: the files that the command reads besides its queries.
-        save: a further file that it will write.
     """
 
-    def __init__(self, settings: QuerySettings, inputs: Iterable[Path], save: Path | None = None) -> None:
-        if settings.resume and settings.overwrite:
-            raise InputError("--resume goes on with the run in --out and --overwrite replaces it. Give one of them.")
-        self.out, self.resume = choose_folder(settings.out, "segment", reuse=True), settings.resume
-        self.stems = output_stems(find_queries(settings.query))
-        self._refuse_replacing_inputs([*self.stems, *inputs], save)
-        if save and save.exists() and not (settings.overwrite or settings.resume):
-            raise InputError(f"{save} exists. Choose another --save, or add --overwrite.")
-        self.earlier = self._earlier_run(settings.overwrite)
+    def __init__(self, folder: RunFolder, settings: QuerySettings, inputs: Iterable[Path]) -> None:
+        self.folder, self.settings = folder, settings
+        queries = find_queries(settings.query)
+        refuse_inputs_inside([folder.path / MASKS, folder.path / OVERLAYS], [*queries, *inputs])
+        if not folder.entries:
+            refuse_labelled_folder(folder.path)
 
-    def refuse_changes(self, made_with: dict[str, Any]) -> None:
-        if self.earlier and self.resume:
-            self.earlier.refuse_changes(made_with, self.out)
+        recorded = recorded_masks(folder)
+        is_edited = prefetch(lambda stem: folder.is_edited(mask_name(stem)), recorded)
+        self.edited = {stem for stem, edited in zip(recorded, is_edited, strict=True) if edited}
+        self.masks = {stem: facts for stem, facts in recorded.items() if folder.resumed or stem in self.edited}
+        """The masks that stay, by stem. They include those of images that are not named this time."""
+        self.image_hashes = dict(zip(queries, prefetch(hash_file, queries), strict=True)) if self.masks else {}
+        self.stems = assign_stems(queries, self.masks, self.image_hashes)
+        folder.refuse_foreign([*map(mask_name, self.stems.values()), *map(overlay_name, self.stems.values()), AREAS])
 
-    def write(self, stream: Stream, compute: Compute, made_with: dict[str, Any]) -> None:
-        """Segment the queries that are not done. `made_with` is as in `Record`."""
-        self.refuse_changes(made_with)
-        entries = self._finished() if self.earlier and self.resume else {}
-        missing = [file for file, stem in self.stems.items() if stem not in entries]
-        if entries:
-            say(f"Resuming: {len(self.stems) - len(missing)} of {len(self.stems)} images are done.")
-        self._make_way(missing, entries)
-        self._write_lists(made_with, entries)
-        for entry, contents in self._segmented(missing, stream, 1 if compute.device.type == "cpu" else None):
-            append_lines(self.out / RECORD, [vars(entry)])
-            for path, content in zip(self._outputs(entry.stem), contents, strict=True):
-                with atomic_write(path) as partial:
-                    partial.write_bytes(content)
-            append_rows(self.out / AREAS, rows_of(entry))
-            entries[entry.stem] = entry
-        self._write_lists(made_with, entries)
-        failed = sum(stem not in entries for stem in self.stems.values())
-        say(f"Wrote {len(missing) - failed} mask(s) and overlay(s), and {AREAS}, in {self.out}")
-        if failed:
-            raise InputError(f"{failed} of {len(self.stems)} images could not be read; they are named above.")
-
-    def _outputs(self, stem: str) -> tuple[Path, Path]:
-        return self.out / mask_name(stem), self.out / OVERLAYS / f"{stem}.jpg"
-
-    def _refuse_replacing_inputs(self, inputs: list[Path], save: Path | None) -> None:
-        written = [(self.out / MASKS).resolve(), (self.out / OVERLAYS).resolve(), save and save.resolve()]
-        for file in inputs:
-            real = file.resolve()
-            if any(place and real.is_relative_to(place) for place in written):
-                other = "--out or --save" if save else "--out"
-                raise InputError(f"{file} is an input, and lies where outputs would go. Choose another {other}.")
-
-    def _earlier_run(self, overwrite: bool) -> Record | None:
-        if not ((self.out / RECORD).exists() or (self.out / AREAS).exists()):
-            # Masks with no table beside them are someone's labels, not an earlier run's.
-            for folder in (self.out / MASKS, self.out / OVERLAYS):
-                if folder.is_dir() and image_files(folder, recursive=True):
-                    raise InputError(f"{folder} holds images that fewshot did not write. Choose another --out.")
-            return None
-        if not (self.resume or overwrite):
-            raise InputError(
-                f"{self.out} holds an earlier run. Choose another --out, or add --resume to go on with it or "
-                "--overwrite to replace it."
-            )
+    def write(self, predictor: Predictor, made_with: dict[str, Any]) -> None:
+        """Segment the queries that have no mask yet. `made_with` is all that decides a mask but its image."""
+        predictor = replace(predictor, scale=predictor.scale or self._scale_of_queries())
+        done = [file for file in self.stems if self._is_done(file)]
+        missing = [file for file in self.stems if not self._is_done(file)]
+        for file in done:
+            self._note_new_place(file)
+        self.folder.begin(self.settings, made_with, decided={"scale": predictor.scale and asdict(predictor.scale)})
+        if self.folder.resumed:
+            say(f"Resuming: {len(done)} of {len(self.stems)} images are done.")
+        for stem in sorted(self.edited):
+            self._keep_edited(stem, predictor.legend)
+        self._write_table()
+        for file in done:
+            self._update_overlay(file, predictor)
         try:
-            record = Record.read(self.out / RECORD)
-        except InputError:
-            if self.resume:
-                raise
-            return None  # The table alone says that these are a run's masks.
-        listed = {name_key(entry.stem) for entry in record.entries}
-        for stem in (stem for stem in self.stems.values() if name_key(stem) not in listed):
-            for path in filter(Path.exists, self._outputs(stem)):
-                raise InputError(f"{path} is an image that fewshot did not write. Move it, or choose another --out.")
-        return record
+            unreadable = self._segment(missing, predictor)
+        finally:
+            self._write_table()
+            self.folder.save_record()
+        say(f"Wrote {len(missing) - unreadable} mask(s) and overlay(s), and {AREAS}, in {self.folder.path}")
+        if unreadable:
+            raise InputError(f"{unreadable} of {len(self.stems)} images could not be read; they are named above.")
 
-    def _finished(self) -> dict[str, Entry]:
-        """The earlier results that still hold, by stem. They include those of images that are not named this time."""
-        owners = {name_key(stem): file for file, stem in self.stems.items()}
-        sources = set(map(absolute, self.stems))
+    def _scale_of_queries(self) -> IntensityScale | None:
+        """For deep queries whose supports give no scale. Images that are added later get the same one."""
+        earlier = self.folder.resumed.decided.get("scale") if self.folder.resumed else None
+        try:
+            return IntensityScale(**earlier) if earlier else shared_scale(list(self.stems))
+        except (TypeError, ValueError) as error:
+            raise self.folder.cannot_resume(f"has a damaged intensity scale ({error})") from error
 
-        def checked(entry: Entry) -> Entry | None:
-            file, outputs = owners.get(name_key(entry.stem)), self._outputs(entry.stem)
-            whole = all(map(has_content, outputs))
-            if file is None:
-                return entry if whole and entry.source not in sources else None
-            unchanged = file_hash(file) in (entry.image_hash, None)
-            if whole and unchanged and self.stems[file] == entry.stem:
-                return replace(entry, image=str(file), source=absolute(file))
-            if not unchanged and entry.source not in sources and Path(entry.source).exists():
-                raise InputError(f"{outputs[0]} belongs to {entry.source}, not to {file}. Choose another --out.")
-            if self._is_edited(entry):
-                raise InputError(f"{outputs[0]} was edited, and {file} must be segmented again. Move that mask away.")
-            return None
+    def _is_done(self, file: Path) -> bool:
+        stem = self.stems[file]
+        if stem not in self.masks or not self.folder.has(mask_name(stem)):
+            return False
+        return stem in self.edited or self.image_hashes[file] in (self.masks[stem].image_hash, None)
 
-        return {entry.stem: entry for entry in prefetch(checked, self._earlier_entries()) if entry}
+    def _note_new_place(self, file: Path) -> None:
+        stem, name = self.stems[file], mask_name(self.stems[file])
+        if self.image_hashes[file] not in (self.masks[stem].image_hash, None):
+            say(f"{file} has changed since its mask was edited. Delete {self.folder.path / name} to segment it again.")
+        self.masks[stem] = replace(self.masks[stem], image=str(file), source=absolute(file))
+        self.folder.entries[name] = replace(self.folder.entries[name], about=asdict(self.masks[stem]))
 
-    def _earlier_entries(self) -> list[Entry]:
-        return self.earlier.entries if self.earlier else []
+    def _keep_edited(self, stem: str, legend: Legend) -> None:
+        """Have the table describe the mask as it is now."""
+        path, facts = self.folder.path / mask_name(stem), self.masks[stem]
+        say(f"Kept {path}, which was edited.")
+        legend = legend_of(facts, legend)
+        try:
+            labels = read_saved_labels(path, legend)
+        except InputError as error:
+            say(f"Its rows in {AREAS} are left empty: {error}")
+            cells = without_measures(facts.areas)
+        else:
+            pixels = dict(zip(legend.names, Image.fromarray(labels).histogram()[1:], strict=False))
+            cells = area_cells(classes_in(facts.areas), pixels, labels.size, confidence={})
+        self.masks[stem] = replace(facts, areas=cells)
 
-    def _is_edited(self, entry: Entry) -> bool:
-        mask = self._outputs(entry.stem)[0]
-        return has_content(mask) and file_hash(mask) != entry.mask_hash
+    def _update_overlay(self, file: Path, predictor: Predictor) -> None:
+        """Draw a finished mask's overlay again if that is gone, or shows the mask as it was before an edit."""
+        stem = self.stems[file]
+        mask, name = self.folder.path / mask_name(stem), overlay_name(stem)
+        mask_hash = hash_file(mask) if stem in self.edited else self.folder.entries[mask_name(stem)].hash
+        if self.folder.has(name) and self.folder.entries[name].about.get("mask_hash") == mask_hash:
+            return
+        legend = legend_of(self.masks[stem], predictor.legend)
+        try:
+            values = legend.to_mask(read_saved_labels(mask, legend))
+            overlay = encode_overlay(Prediction.from_mask(read_image(file, scale=predictor.scale), values, legend))
+        except InputError as error:
+            say(f"No overlay could be drawn of {mask}: {error}")
+            return
+        with self.folder.write(name, {"mask_hash": mask_hash}) as partial:
+            partial.write_bytes(overlay)
 
-    def _make_way(self, missing: list[Path], kept: dict[str, Entry]) -> None:
-        """Remove what no longer holds before the record forgets it, so that it never passes for a new result."""
-        outdated = [
-            each.stem for each in self._earlier_entries() if each.stem not in kept and not self._is_edited(each)
-        ]
-        stale = [path for stem in (*outdated, *map(self.stems.__getitem__, missing)) for path in self._outputs(stem)]
-        for places in ("", f"{MASKS}/**/", f"{OVERLAYS}/**/"):
-            stale += self.out.glob(f"{places}.*{PARTIAL_SUFFIX}")
-        for path in filter(Path.exists, stale):
-            path.unlink()
-            if path.parent not in (self.out, self.out / MASKS, self.out / OVERLAYS):
-                with suppress(OSError):
-                    path.parent.rmdir()
+    def _segment(self, files: list[Path], predictor: Predictor) -> int:
+        """Returns how many could not be read."""
+        unreadable, supports, in_table = 0, 0, len(self.masks)
 
-    def _write_lists(self, made_with: dict[str, Any], entries: dict[str, Entry]) -> None:
-        """In the order of the queries, whichever run did each."""
-        places = {stem: place for place, stem in enumerate(self.stems.values())}
-        ordered = sorted(entries.values(), key=lambda entry: places.get(entry.stem, -1))
-        with atomic_write(self.out / RECORD) as partial:
-            Record(made_with, ordered).write(partial)
-        with atomic_write(self.out / AREAS) as partial:
-            append_rows(partial, [COLUMNS, *(row for entry in ordered for row in rows_of(entry))])
-
-    def _segmented(self, files: list[Path], stream: Stream, workers: int | None) -> Iterator[tuple[Entry, list[bytes]]]:
-        """Each readable image's entry, mask and overlay. Decoding, predicting and encoding go side by side."""
-        waiting: deque[tuple[Path, str | None]] = deque()
-
-        def readable() -> Iterator[np.ndarray]:
-            for file, (hashed, image) in zip(files, prefetch(try_reading, files, workers), strict=True):
-                if isinstance(image, InputError):
-                    say(f"Skipped: {image}")
-                    bar.update()
-                else:
-                    waiting.append((file, hashed))
-                    yield image
-
-        def encode(result: tuple[Path, str | None, Prediction]) -> tuple[Entry, list[bytes]]:
-            file, hashed, prediction = result
-            mask, overlay = encoded(prediction.mask_image(), "PNG"), encoded(prediction.overlay(), "JPEG", quality=90)
-            hashes = hashed, hashlib.sha256(mask).hexdigest()
-            return Entry(self.stems[file], str(file), absolute(file), *hashes, measured(prediction)), [mask, overlay]
+        def report(error: InputError) -> None:
+            nonlocal unreadable
+            unreadable += 1
+            say(f"Skipped: {error}")
+            bar.update()
 
         with progress("segment", len(self.stems), "image", initial=len(self.stems) - len(files)) as bar:
-            for result in prefetch(encode, ((*waiting.popleft(), each) for each in stream(readable())), workers):
-                yield result
+            for result in segment_files(files, predictor, report):
+                self._save(result, predictor)
+                supports += result.is_support
+                if len(self.masks) > TABLE_GROWTH * in_table:
+                    self._write_table()
+                    in_table = len(self.masks)
                 bar.update()
+        if supports:
+            say(f"{supports} of the images are supports, and have their own labels as masks.")
+        return unreadable
+
+    def _save(self, result: Segmented, predictor: Predictor) -> None:
+        stem = self.stems[result.file]
+        if stem in self.masks and self.folder.is_edited(mask_name(stem)):  # Someone was quicker than the run.
+            self._keep_edited(stem, predictor.legend)
+            return
+        self.masks[stem] = MaskFacts(str(result.file), absolute(result.file), result.image_hash, result.areas)
+        with self.folder.write(mask_name(stem), asdict(self.masks[stem])) as partial:
+            partial.write_bytes(result.mask)
+        with self.folder.write(overlay_name(stem), {"mask_hash": self.folder.entries[mask_name(stem)].hash}) as partial:
+            partial.write_bytes(result.overlay)
+
+    def _write_table(self) -> None:
+        """A row for each mask on disk: first those of images that are not named, then in the order of the queries."""
+        named = dict.fromkeys(self.stems.values())
+        stems = [*sorted(self.masks.keys() - named.keys()), *named]
+        on_disk = [stem for stem in stems if stem in self.masks and self.folder.has(mask_name(stem))]
+        rows = (
+            [self.masks[stem].image, mask_name(stem), *cells] for stem in on_disk for cells in self.masks[stem].areas
+        )
+        with self.folder.write(AREAS) as partial:
+            write_table(partial, rows)
 
 
-def mask_name(stem: str) -> str:
-    return f"{MASKS}/{stem}.png"
-
-
-def rows_of(entry: Entry) -> list[list[str]]:
-    return [[entry.image, mask_name(entry.stem), *cells] for cells in entry.areas]
-
-
-def has_content(path: Path) -> bool:
-    """A power cut can leave a new file empty."""
-    return path.is_file() and path.stat().st_size > 0
-
-
-def try_reading(file: Path) -> tuple[str | None, np.ndarray | InputError]:
-    hashed = file_hash(file)  # First, so that a file that changes meanwhile is done again.
+def recorded_masks(folder: RunFolder) -> dict[str, MaskFacts]:
+    """What the record says of each mask, by its stem."""
+    entries = [entry for entry in folder.entries.values() if entry.file.startswith(f"{MASKS}/")]
     try:
-        return hashed, read_image(file)
-    except InputError as error:
-        return hashed, error
+        return {stem_of_mask(entry.file): msgspec.convert(entry.about, MaskFacts) for entry in entries}
+    except msgspec.ValidationError as error:
+        record = folder.path / folder.kind.record_file
+        raise InputError(f"{record} is damaged ({error}). Restore it, or choose another --out.") from error
 
 
-def encoded(image: Image.Image, kind: str, **options: Any) -> bytes:
-    image.save(buffer := io.BytesIO(), kind, **options)
-    return buffer.getvalue()
+def legend_of(facts: MaskFacts, current: Legend) -> Legend:
+    """An edited mask outlives its run, whose classes may have been others."""
+    classes = classes_in(facts.areas)
+    if list(classes.items()) == list(zip(current.values, current.names, strict=True)):
+        return current
+    return Legend.of(list(classes.values()), list(classes), None)
+
+
+def refuse_inputs_inside(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
+    # Unlike Path.resolve, realpath does not raise for a link that leads to itself.
+    places = [os.path.realpath(output) for output in outputs]
+    for file in inputs:
+        real = Path(os.path.realpath(file))
+        if any(real.is_relative_to(place) for place in places):
+            raise InputError(f"{file} is an input, and lies where outputs would go. Choose another place for them.")
+
+
+def refuse_labelled_folder(path: Path) -> None:
+    """Predictions must not be mixed in among someone's labels."""
+    for folder in (path / MASKS, path / OVERLAYS):
+        if folder.is_dir() and image_files(folder, recursive=True):
+            raise InputError(f"{folder} holds images that fewshot did not write. Choose another --out.")

@@ -1,7 +1,6 @@
-"""Which images a command is to segment, and what their outputs are called."""
+"""Which images a command is to segment."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -37,17 +36,3 @@ def absolute(file: Path) -> str:
 
 def is_output(name: Path) -> bool:
     return any(name_key(part) in (MASKS, OVERLAYS) for part in name.parts[:-1])
-
-
-def output_stems(queries: dict[Path, Path]) -> dict[Path, str]:
-    """A stem for each image's outputs, numbered where two would clash on a disk that ignores letter case."""
-    plain = {file: name.with_suffix("").as_posix() for file, name in queries.items()}
-    reserved, repeats, stems = set(map(name_key, plain.values())), Counter[str](), {}
-    for file, stem in plain.items():
-        key, stems[file] = name_key(stem), stem
-        repeats[key] += 1
-        if repeats[key] > 1:
-            while f"{key}-{repeats[key]}" in reserved:
-                repeats[key] += 1
-            stems[file] = f"{stem}-{repeats[key]}"
-    return stems

@@ -84,8 +84,12 @@ def kinds(annotation: Any) -> tuple[Any, ...]:
     return annotation, *get_args(annotation)
 
 
+def takes_paths(annotation: Any) -> bool:
+    return Path in kinds(annotation)
+
+
 def converted(value: Any, annotation: Any) -> Any:
     if value is not None and get_origin(annotation) is tuple:
         several = [value] if isinstance(value, str | os.PathLike | int | float) else value
         return tuple(converted(each, get_args(annotation)[0]) for each in several)
-    return Path(value).expanduser() if value is not None and Path in kinds(annotation) else value
+    return Path(value).expanduser() if value is not None and takes_paths(annotation) else value

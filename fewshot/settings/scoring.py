@@ -9,6 +9,6 @@ from fewshot.settings.shared import RunSettings
 @dataclass(frozen=True, kw_only=True)
 class ScoringSettings(RunSettings):
     resume: bool = False
-    """Go on with the evaluation in --logpath. Give its other flags again."""
+    """Go on with the evaluation in --logpath, with its flags."""
     compare: tuple[Path, ...] = ()
     """The --logpath of earlier evaluations of the same episodes or images, to show the gain over each."""

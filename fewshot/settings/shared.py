@@ -82,7 +82,7 @@ class LoopSettings(RunSettings, DataSettings, NetworkSettings):
     save_every: int = 50
     """Steps between writes of last.safetensors."""
     resume: bool = False
-    """Go on with the run in --logpath."""
+    """Go on with the run in --logpath, with its flags."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +98,6 @@ class QuerySettings(Settings):
     out: Path
     """Folder for masks/, overlays/ and areas.csv."""
     overwrite: bool = False
-    """Replace the files of an earlier run in --out."""
+    """Replace the earlier run in --out. Masks that you edited stay."""
     resume: bool = False
-    """Go on with the run in --out: do only the images that are missing or have changed."""
+    """Go on with the run in --out, with its flags: do only the images that are missing or have changed."""

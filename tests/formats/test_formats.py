@@ -11,7 +11,6 @@ from episodes.sampling.episode_list import EpisodeList
 from fewshot import Segmenter
 from fewshot.checkpoints.file import Checkpoint
 from fewshot.closed_set import SceneSegmenter
-from fewshot.outputs.mask_record import Record
 from tests.helpers import BACKBONE, fewshot, overlap
 
 HERE = Path(__file__).parent
@@ -52,7 +51,3 @@ def test_a_training_run_resumes(version, flags, cells, tmp_path):
 def test_closed_set_version_2(tmp_path):
     prediction = SceneSegmenter(unpacked("closed-set-2", tmp_path / "network")).predict(np.zeros((40, 50, 3), np.uint8))
     assert list(prediction.classes.values())[1:] == ["nucleus", "fibre", "red cell"]
-
-
-def test_mask_record_version_1():
-    assert [entry.stem for entry in Record.read(HERE / "masks-1.jsonl").entries] == ["000"]

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from fewshot import Segmenter
-from fewshot.outputs.queries import output_stems
+from fewshot.outputs.stems import assign_stems
 from tests.helpers import BACKBONE, TINY, fewshot, refusal
 
 
@@ -15,7 +15,8 @@ from tests.helpers import BACKBONE, TINY, fewshot, refusal
 def queries(cells, tmp_path):
     (tmp_path / "in" / "deeper").mkdir(parents=True)
     for number, name in enumerate(["a.png", "A.TIF", "=größe.bmp", "deeper/a.png"]):
-        Image.open(cells / "images" / f"00{number}.png").save(tmp_path / "in" / name)
+        # Turned, so that it is not one of the supports.
+        Image.open(cells / "images" / f"00{number}.png").rotate(90).save(tmp_path / "in" / name)
     for litter in (".DS_Store", "._a.png"):
         (tmp_path / "in" / litter).write_bytes(b"\0\5\26\7")
     return tmp_path / "in"
@@ -92,4 +93,17 @@ def test_too_many_supports_are_refused_before_any_is_opened(tmp_path, capsys):
 
 def test_numbered_stems_do_not_take_a_real_name():
     names = [Path(name) for name in ("a.png", "a.jpg", "A.tif", "a-2.png", "v1.2.png")]
-    assert list(output_stems({name: name for name in names}).values()) == ["a", "a-3", "A-4", "a-2", "v1.2"]
+    assert list(assign_stems({name: name for name in names}, {}, {}).values()) == ["a", "a-3", "A-4", "a-2", "v1.2"]
+
+
+def test_twins_with_the_longest_names_both_get_a_mask(cells, tmp_path):
+    for suffix in (".png", ".jpg"):
+        Image.open(cells / "images/000.png").save(tmp_path / f"{'x' * 251}{suffix}")
+    fewshot("segment", *TINY, "--support", cells, "--query", tmp_path, "--out", tmp_path / "out")
+    assert len(list((tmp_path / "out/masks").iterdir())) == 2
+
+
+def test_a_link_to_itself_is_reported_and_the_rest_are_done(cells, queries, tmp_path, capsys):
+    (queries / "loop.png").symlink_to("loop.png")
+    message = refusal(capsys, "segment", *TINY, "--support", cells, "--query", queries, "--out", tmp_path / "out")
+    assert "loop.png" in message and "1 of 5" in message

@@ -1,0 +1,88 @@
+"""Folders that fewshot 0.2 wrote, as records. It listed masks in another way, and other files not at all."""
+
+import csv
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from safetensors import SafetensorError, safe_open
+
+from episodes.files.hashing import hash_file
+from episodes.files.headers import FileFormat
+from fewshot.runs import kinds
+from fewshot.runs.kinds import RunKind
+from fewshot.runs.record import Entry, Header, Record
+
+MASKS_FORMAT = FileFormat("fewshot masks", 1)
+
+
+@dataclass(frozen=True)
+class MaskLine:
+    stem: str
+    image: str
+    source: str
+    image_hash: str | None
+    mask_hash: str
+    areas: list[list[str]]
+
+
+def migrate_mask_record(lines: list[Any], path: Path, kind: RunKind) -> Record:
+    MASKS_FORMAT.read_version(lines[0], path)
+    folder, masks = path.parent, msgspec.convert(lines[1:], list[MaskLine])
+    entries = []
+    for mask in masks:
+        about = {"image": mask.image, "source": mask.source, "image_hash": mask.image_hash, "areas": mask.areas}
+        entries.append(Entry(f"masks/{mask.stem}.png", mask.mask_hash, about))
+        overlay = f"overlays/{mask.stem}.jpg"
+        entries.append(Entry(overlay, hash_file(folder / overlay), {"mask_hash": mask.mask_hash}))
+    table = folder / "areas.csv"
+    entries.append(Entry(table.name, hash_file(table) if holds_only_rows_of(table, masks) else None))
+    made_with = msgspec.convert(lines[0].get("made_with"), dict[str, Any])
+    return Record(Header(kind.command, made_with=made_with), entries)
+
+
+def holds_only_rows_of(table: Path, masks: list[MaskLine]) -> bool:
+    """Whether no one has added to a table of areas, whose first two columns name the image and the mask."""
+    written = {tuple(cells) for mask in masks for cells in mask.areas}
+    try:
+        with table.open(newline="", encoding="utf-8") as file:
+            return all(tuple(row[2:]) in written for row in list(csv.reader(file))[1:])
+    except (OSError, UnicodeError, csv.Error):
+        return False
+
+
+def recognise_run(folder: Path, kind: RunKind) -> Record | None:
+    """The run in a folder that has no record, known by the header of the file that says most about it."""
+    flags: Any = None
+    if kind.record_file == kinds.TRAIN.record_file:
+        flags = read_header(folder / "last.safetensors").get("training", {}).get("settings")
+        names = ["last.safetensors", "best.safetensors", "settings.json"]
+    elif kind.record_file == kinds.EVALUATE.record_file:
+        flags = (read_header(folder / "counts.safetensors") or read_header(folder / "results.json")).get("settings")
+        names = ["counts.safetensors", "results.json", "report.html", "episodes.json"]
+    elif kind.record_file == kinds.REVT.record_file:
+        flags = {} if "merge" in read_header(folder / "merged.safetensors") else None
+        names = ["merged.safetensors"]
+    elif kind == kinds.DIAGNOSE:
+        flags = read_header(folder / "diagnosis.json").get("settings")
+        names = ["diagnosis.json", "diagnosis.png"]
+    if not isinstance(flags, dict):
+        return None
+    entries = [Entry(name, hash_file(folder / name)) for name in names if (folder / name).exists()]
+    return Record(Header(kind.command, flags=flags, made_with=flags), entries)
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    """The header of one of our JSON or safetensors files. It is empty for any other file."""
+    try:
+        if path.suffix == ".json":
+            header = json.loads(path.read_bytes())
+        else:
+            with safe_open(path, "numpy") as stored:
+                header = json.loads((stored.metadata() or {}).get("fewshot", "{}"))
+    except (OSError, ValueError, RecursionError, SafetensorError):
+        return {}
+    is_ours = isinstance(header, dict) and str(header.get("format")).startswith("fewshot ")
+    return header if is_ours and isinstance(header.get("training", {}), dict) else {}
