@@ -6,11 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from PIL import Image
+
+from episodes.annotations import describe_shares
 from episodes.catalog import find_benchmarks, find_source, nothing_found
-from episodes.dataset import Dataset, Sample, Skipped, Split
+from episodes.dataset import IGNORE, Dataset, Sample, Skipped, Split
 from episodes.errors import InputError
 from episodes.files.threads import in_threads
 from episodes.label_options import DEFAULT_LABEL_OPTIONS, LabelOptions
+from episodes.readers.custom import CUSTOM, CustomSource
 from episodes.readers.folders import require_known
 from episodes.readers.reader import DEFAULT_FOLD, MissingSplitError
 from episodes.readers.source import Source, distinct_samples
@@ -18,6 +22,18 @@ from episodes.readers.source import Source, distinct_samples
 SHOWN_CLASSES = 20
 SHOWN_NAMES = 5
 SHOWN_PROBLEMS = 10
+
+
+@dataclass
+class PixelCounts:
+    by_class: Counter[str] = field(default_factory=Counter)
+    background: int = 0
+    ignored: int = 0
+
+    def add(self, other: "PixelCounts") -> None:
+        self.by_class.update(other.by_class)
+        self.background += other.background
+        self.ignored += other.ignored
 
 
 @dataclass
@@ -31,6 +47,8 @@ class Findings:
     """What would stop a run."""
     empty_masks: list[str] = field(default_factory=list)
     """Samples whose mask has no pixel of a class that they are to serve."""
+    pixels: PixelCounts = field(default_factory=PixelCounts)
+    """Over the images that could be read, each counted once."""
 
     def __str__(self) -> str:
         return "\n".join(self._lines())
@@ -39,6 +57,9 @@ class Findings:
         yield f"{self.name}: {self.source.path} ({self.source.layout})" if self.source else f"{self.name}: not usable"
         for split, dataset in self.splits.items():
             yield from _describe(split, dataset) if isinstance(dataset, Dataset) else [f"  {split}: none. {dataset}"]
+        if self.name == CUSTOM and self.pixels.by_class:  # What a benchmark's masks mean is not in doubt.
+            yield "  the labels were read as:"
+            yield from (f"    {line}" for line in self._understood())
         if self.empty_masks:
             names = _abbreviate(self.empty_masks, SHOWN_NAMES)
             yield f"  masks that lack their class ({len(self.empty_masks):,}): {names}"
@@ -48,6 +69,13 @@ class Findings:
             yield f"  and {len(self.problems) - SHOWN_PROBLEMS:,} more problems"
         if not self.problems:
             yield "  ok: every image and mask was decoded"
+
+    def _understood(self) -> list[str]:
+        datasets = [dataset for dataset in self.splits.values() if isinstance(dataset, Dataset)]
+        classes = list(dict.fromkeys(name for dataset in datasets for name in dataset.classes))
+        pixels = [self.pixels.by_class[name] for name in classes]
+        notes = self.source.reading_notes() if isinstance(self.source, CustomSource) else []
+        return [*describe_shares(classes, pixels, self.pixels.background, self.pixels.ignored), *dict.fromkeys(notes)]
 
 
 @dataclass(frozen=True)
@@ -94,21 +122,24 @@ def _check_one(name: str, datapath: Path, fold: int, options: LabelOptions) -> F
     samples = distinct_samples(dataset for dataset in findings.splits.values() if isinstance(dataset, Dataset))
     if not samples and not findings.problems:
         findings.problems.append("No split can be opened.")
-    for sample, outcome in zip(samples, in_threads(_absent_classes, samples, f"Checking {name}"), strict=True):
+    for sample, outcome in zip(samples, in_threads(_count_pixels, samples, f"Checking {name}"), strict=True):
         if isinstance(outcome, InputError):
             findings.problems.append(str(outcome))
         else:
-            findings.empty_masks += [f"{sample.id} ({absent})" for absent in outcome]
+            findings.pixels.add(outcome)
+            findings.empty_masks += [f"{sample.id} ({each})" for each in sample.classes if not outcome.by_class[each]]
     findings.problems = list(dict.fromkeys(findings.problems))  # A damaged scene fails once for each of its tiles.
     return findings
 
 
-def _absent_classes(sample: Sample) -> list[str] | InputError:
+def _count_pixels(sample: Sample) -> PixelCounts | InputError:
     try:
         _, labels = sample.read(None)
     except InputError as error:
         return error
-    return [name for label, name in enumerate(sample.classes, start=1) if not (labels == label).any()]
+    counts = Image.fromarray(labels).histogram()  # Unlike `np.bincount`, it makes no copy of eight bytes a pixel.
+    by_class = Counter({name: counts[label] for label, name in enumerate(sample.classes, start=1)})
+    return PixelCounts(by_class, background=counts[0], ignored=counts[IGNORE])
 
 
 def _describe(split: Split, dataset: Dataset) -> Iterator[str]:

@@ -1,7 +1,8 @@
 """What the annotation formats share."""
 
+import re
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -13,13 +14,16 @@ from episodes.dataset import IGNORE, Dataset, Sample, Skipped
 from episodes.errors import InputError
 from episodes.files.listing import composed, files_ending, image_files, name_key, subfolders
 from episodes.files.text import read_text
-from episodes.images import read_image
+from episodes.images import IntensityScale, read_image
 from episodes.label_options import LabelOptions
 from episodes.masks import resize_labels
-from episodes.masks.class_names import is_background, is_ignored
-from episodes.masks.encoding import Colour
+from episodes.masks.class_names import is_background
+from episodes.masks.encoding import MAX_CLASSES, Colour, check_class_count
 
 IMAGE_FOLDERS = ("images", "image", "imgs", "img")
+# LabelMe's name for pixels to ignore. Among drawn shapes "void" is a class like any other, such as a hole in a weld.
+IGNORED_SHAPE = "__ignore__"
+UNANNOTATED = "it has no annotation; if it shows no class, --unannotated-as-background teaches it as background"
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Annotated:
     """Classes that `classes.txt` names and no mask shows."""
     notes: tuple[str, ...] = ()
     """Sentences on what was decided while reading, for the user to see."""
+    scale: IntensityScale | None = None
+    """The scale on which all its deep images are read, if they are one series."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,8 @@ class Options:
 class Format(Protocol):
     """A module that reads one format."""
 
-    LAYOUT: str
+    @property
+    def LAYOUTS(self) -> tuple[str, ...]: ...
 
     def matches(self, path: Path) -> bool: ...
 
@@ -63,6 +70,7 @@ class Format(Protocol):
 @dataclass(frozen=True, kw_only=True)
 class AnnotatedSample(Sample):
     image: Path
+    scale: IntensityScale | None = None
 
     @abstractmethod
     def read_labels(self) -> np.ndarray:
@@ -77,10 +85,31 @@ class AnnotatedSample(Sample):
         return self.read_picture(size), labels if size is None else resize_labels(labels, size)
 
     def read_picture(self, size: int | None) -> np.ndarray:
-        return read_image(self.image, size)
+        return read_image(self.image, size, self.scale)
 
     def label_of(self, name: str) -> int:
-        return IGNORE if is_ignored(name) else 0 if is_background(name) else self.classes.index(name) + 1
+        """The label that a drawn shape of this name paints."""
+        if name == IGNORED_SHAPE:
+            return IGNORE
+        return self.classes.index(name) + 1 if is_object(name) else 0
+
+
+def is_object(name: str) -> bool:
+    """Whether a drawn shape of this name shows a class."""
+    return name != IGNORED_SHAPE and not is_background(name)
+
+
+def values_for(names: Mapping[int, str], samples: Iterable[Sample], path: Path) -> dict[str, int]:
+    """The classes that are shown, and what a predicted mask holds for each: its own number, if all of those fit."""
+    shown = {name for sample in samples for name in sample.classes}
+    check_class_count(len(shown), path)
+    numbers: dict[str, int] = {}
+    for number, name in sorted(names.items()):
+        if name in shown:
+            numbers.setdefault(name, number)
+    if all(1 <= number <= MAX_CLASSES for number in numbers.values()):
+        return numbers
+    return {name: position for position, name in enumerate(numbers, start=1)}
 
 
 def build_dataset(path: Path, classes: Sequence[str], samples: Iterable[Sample], skipped: Iterable[Skipped]) -> Dataset:
@@ -93,6 +122,16 @@ def build_dataset(path: Path, classes: Sequence[str], samples: Iterable[Sample],
 
 def sample_id(file: Path, root: Path) -> str:
     return composed(file.relative_to(root).with_suffix("").as_posix())
+
+
+def images_by_id(root: Path, images: Iterable[Path]) -> dict[str, Path]:
+    """Keyed by the `name_key` of each image's id, which is all that ties it to its labels."""
+    found: dict[str, Path] = {}
+    for image in images:
+        twin = found.setdefault(name_key(sample_id(image, root)), image)
+        if twin != image:
+            raise InputError(f"{twin} and {image} have the same name, so they would share their labels. Rename one.")
+    return found
 
 
 def folders_named(path: Path, names: Sequence[str]) -> list[Path]:
@@ -109,12 +148,22 @@ def json_files(path: Path) -> list[Path]:
     return [file for folder in folders for file in files_ending(folder, (".json",))]
 
 
-def mentions(file: Path, *keys: str) -> bool:
-    """Whether a JSON file has these keys, without parsing it."""
-    with suppress(InputError):
-        content = read_text(file, errors="replace")
-        return all(f'"{key}"' in content for key in keys)
-    return False
+def has_keys(file: Path, *keys: str) -> bool:
+    """Whether a JSON file has these keys at any depth, without parsing it."""
+    content = _text_if_any(file)
+    return all(re.search(rf'"{key}"\s*:', content) for key in keys)
+
+
+def mentions(file: Path, text: str) -> bool:
+    """Whether a JSON file holds this string, without parsing it."""
+    return f'"{text}"' in _text_if_any(file)
+
+
+def _text_if_any(file: Path) -> str:
+    try:
+        return read_text(file, errors="replace")
+    except InputError:
+        return ""
 
 
 @contextmanager

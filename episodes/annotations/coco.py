@@ -1,176 +1,160 @@
 """COCO: one JSON file of polygons and run-length masks for all images."""
 
+import re
 from collections import defaultdict
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from pycocotools import mask as rle
-
 from episodes.annotations.base import (
+    IGNORED_SHAPE,
     IMAGE_FOLDERS,
+    UNANNOTATED,
     Annotated,
-    AnnotatedSample,
     ImageFinder,
     Options,
     build_dataset,
     folders_named,
+    has_keys,
     json_files,
-    mentions,
     reporting_malformed,
+    values_for,
 )
+from episodes.annotations.regions import (
+    Region,
+    RegionSample,
+    Shape,
+    box_region,
+    classes_among,
+    polygon_region,
+    run_length_region,
+)
+from episodes.dataset import Skipped
 from episodes.errors import InputError
-from episodes.files.listing import composed, name_key
+from episodes.files.listing import composed, name_key, real_path
 from episodes.files.text import read_json
 from episodes.images import image_shape
 from episodes.masks import check_same_shape
-from episodes.masks.class_names import is_class
-from episodes.masks.encoding import MAX_CLASSES, check_class_count
 
-LAYOUT = "COCO:     one JSON file, with the images beside it or in images/"
+LAYOUTS = ("COCO:     one JSON file, with the images beside it or in images/",)
 
-_IGNORED = "ignore"
-
-
-@dataclass(frozen=True, kw_only=True)
-class CocoSample(AnnotatedSample):
-    file: Path
-    shape: tuple[int, int]
-    regions: tuple[tuple[str, bytes], ...] = field(repr=False)
-    """Class names and compressed run lengths, in the order in which they are painted."""
-
-    def read_labels(self) -> np.ndarray:
-        labels = np.zeros(self.shape, np.uint8, order="F")  # As pycocotools decodes.
-        with reporting_malformed(self.file, "COCO"):
-            for name, counts in self.regions:
-                region = {"size": list(self.shape), "counts": counts}
-                inside = rle.decode(region) != 0
-                # Where run lengths fall short, pycocotools leaves the rest of its buffer uninitialised.
-                if np.count_nonzero(inside) != rle.area(region):
-                    raise ValueError(f"the run lengths of a mask do not add up to the pixels of {self.image.name}")
-                labels[inside] = self.label_of(name)
-        return np.ascontiguousarray(labels)
+Entry = dict[str, Any]
 
 
 def matches(path: Path) -> bool:
-    return bool(_coco_files(path))
+    return bool(coco_files(path))
+
+
+def coco_files(path: Path) -> list[Path]:
+    return [file for file in json_files(path) if has_keys(file, "images", "annotations")]
+
+
+def subset_names(file: Path) -> list[str]:
+    """What the file's name may call its images: `instances_batch_1.json` gives `batch_1` and `1`, longest first."""
+    stem = name_key(file.stem)
+    return [stem, *(stem[gap.end() :] for gap in re.finditer("_", stem))]
 
 
 def read(path: Path, options: Options) -> Annotated:
-    file, *others = _coco_files(path)
+    file, *others = coco_files(path)
     if others:
         raise InputError(f"{path} holds several COCO files, {file.name} and {others[0].name}. Name the file to read.")
     content = read_json(file)
     with reporting_malformed(file, "COCO"):
-        names = {
-            int(entry["id"]): _IGNORED if int(entry["id"]) == options.labels.ignore_index else _name(entry)
-            for entry in sorted(content["categories"], key=lambda entry: int(entry["id"]))
-        }
-        options.check_count(len(content["images"]), file)
-        samples = _samples(content, names, file)
+        names = _category_names(content["categories"], options.labels.ignore_index)
+        annotations = _annotations_by_image(content, names, file)
+        taught: list[Entry] = []
+        left_out: list[Entry] = []
+        for entry in content["images"]:
+            is_taught = str(entry["id"]) in annotations or options.labels.unannotated_as_background
+            (taught if is_taught else left_out).append(entry)
+        options.check_count(len(taught), file)
 
-    shown = {name for sample in samples for name in sample.classes}
-    ids = {name: number for number, name in reversed(names.items()) if name in shown}
-    classes = sorted(ids, key=ids.__getitem__)
-    check_class_count(len(classes), file)
-    own_ids_fit = all(1 <= number <= MAX_CLASSES for number in ids.values())
-    values = tuple(ids[name] if own_ids_fit else label for label, name in enumerate(classes, 1))
-    files = (file, *(sample.image for sample in samples))
-    return Annotated(build_dataset(path, classes, samples, ()), values, None, files)
+        finder, folders = ImageFinder(), _image_folders(file)
+        samples: dict[Path, RegionSample] = {}
+        for entry in taught:
+            image = finder.find(entry["file_name"], folders)
+            if image is None:
+                raise InputError(f"{file} labels {entry['file_name']}, which was not found. Put it in {file.parent}.")
+            if image in samples:
+                raise InputError(f"{file} lists two images that are both {image}. Give each its own file name.")
+            samples[image] = _sample(entry, annotations.get(str(entry["id"]), []), names, image, file)
+        skipped = [Skipped(entry["file_name"], UNANNOTATED) for entry in left_out]
+        unused_images = [image for item in skipped if (image := finder.find(item.what, folders))]
+
+    # Roboflow lists an unused parent category, often under the name of one that is used.
+    used = {int(annotation["category_id"]) for group in annotations.values() for annotation in group}
+    values = values_for({number: names[number] for number in used}, samples.values(), file)
+    dataset = build_dataset(path, list(values), samples.values(), skipped)
+    return Annotated(dataset, tuple(values.values()), None, (file, *samples, *unused_images))
 
 
-def _coco_files(path: Path) -> list[Path]:
-    return [file for file in json_files(path) if mentions(file, "images", "annotations")]
+def _category_names(categories: list[Entry], ignore_index: int | None) -> dict[int, str]:
+    names = {}
+    for category in sorted(categories, key=lambda category: int(category["id"])):
+        number, name = int(category["id"]), composed(str(category["name"] or "")).strip()
+        if not name:
+            raise ValueError(f"category {number} has no name")
+        names[number] = IGNORED_SHAPE if number == ignore_index else name
+    return names
 
 
-def _name(category: dict[str, Any]) -> str:
-    if name := composed(category["name"] or "").strip():
-        return name
-    raise ValueError(f"category {category['id']} has no name")
-
-
-def _samples(content: dict[str, Any], names: dict[int, str], file: Path) -> list[CocoSample]:
-    annotations = defaultdict(list)
-    for annotation in content["annotations"]:
-        annotations[str(annotation["image_id"])].append(annotation)
-    if annotations and not any(annotation.get("segmentation") for annotation in content["annotations"]):
+def _annotations_by_image(content: Entry, names: dict[int, str], file: Path) -> dict[str, list[Entry]]:
+    """The annotations that mark some part of an image. Images that have none are absent."""
+    if any("segments_info" in annotation for annotation in content["annotations"]):
+        raise InputError(f"{file} is panoptic COCO, which is not read. Export COCO instances, or segmentation masks.")
+    drawn = [entry for entry in content["annotations"] if entry.get("segmentation") or entry.get("bbox")]
+    if drawn and not any(annotation.get("segmentation") for annotation in drawn):
         raise InputError(f"{file} holds only boxes. Export it with polygons or masks (COCO segmentation).")
     image_ids = {str(entry["id"]) for entry in content["images"]}
     if len(image_ids) < len(content["images"]):
         raise InputError(f"{file} gives two images the same id. Number them afresh.")
-    if strays := sorted(annotations.keys() - image_ids):
-        raise InputError(f"{file} annotates image {strays[0]}, which is not among its images. Export it again.")
 
-    finder, folders = ImageFinder(), _image_folders(file)
-    samples: dict[Path, CocoSample] = {}
-    for entry in content["images"]:
-        image = finder.find(entry["file_name"], folders)
-        if image is None:
-            raise InputError(f"{file} labels {entry['file_name']}, which was not found. Put it in {file.parent}.")
-        if image in samples:
-            raise InputError(f"{file} lists two images that are both {image}. Give each its own file name.")
-        shape = image_shape(image)
-        if entry.get("height") and entry.get("width"):
-            check_same_shape(shape, (int(entry["height"]), int(entry["width"])), image, f"The labelling in {file}")
-        regions = _regions(annotations[str(entry["id"])], names, shape, image, file)
-        shown = {name for name, _ in regions if is_class(name)}
-        samples[image] = CocoSample(
-            id=composed(entry["file_name"]).replace("\\", "/"),
-            classes=tuple(dict.fromkeys(name for name in names.values() if name in shown)),
-            image=image,
-            file=file,
-            shape=shape,
-            regions=regions,
-        )
-    return list(samples.values())
+    by_image = defaultdict(list)
+    for annotation in drawn:
+        image_id, category = str(annotation["image_id"]), annotation.get("category_id")
+        if image_id not in image_ids:
+            raise InputError(f"{file} annotates image {image_id}, which is not among its images. Export it again.")
+        if category in (None, ""):
+            raise InputError(f"In {file}, an annotation of image {image_id} has no category_id. Give it a class.")
+        if int(category) not in names:
+            raise InputError(f"{file} uses category {category}, which is not among its categories. Add it there.")
+        by_image[image_id].append(annotation)
+    return dict(by_image)
 
 
 def _image_folders(file: Path) -> list[Path]:
     """Beside the file first; then where `annotations/instances_val2017.json` keeps them, in `val2017/`."""
-    split = name_key(file.stem).rpartition("_")[2]
     folders = []
-    for root in (file.parent, file.parent.resolve().parent):
+    for root in (file.parent, real_path(file.parent).parent):
         for base in (root, *folders_named(root, (*IMAGE_FOLDERS, "data"))):
-            folders += [*folders_named(base, (split,)), base]
+            folders += [*folders_named(base, subset_names(file)), base]
     return folders
 
 
-def _regions(
-    annotations: list[dict[str, Any]], names: dict[int, str], shape: tuple[int, int], image: Path, file: Path
-) -> tuple[tuple[str, bytes], ...]:
-    """Boxes go underneath; then large before small, so that a small object on a large one stays visible."""
-    layers = []
-    for annotation in annotations:
-        category = int(annotation["category_id"])
-        if category not in names:
-            raise InputError(f"{file} uses category {category}, which is not among its categories. Add it there.")
-        if region := _encoded(annotation.get("segmentation"), shape, image, file):
-            if area := int(rle.area(region)):
-                layers.append((-area, names[category], region["counts"]))
-        elif annotation.get("bbox"):
-            # The object is somewhere in its box, so those pixels are not background.
-            box = rle.frPyObjects(np.array([annotation["bbox"]], float), *shape)[0]
-            layers.append((-shape[0] * shape[1] - 1, _IGNORED, box["counts"]))
-    return tuple((name, counts) for _, name, counts in sorted(layers, key=lambda layer: layer[0]))
+def _sample(entry: Entry, annotations: list[Entry], names: dict[int, str], image: Path, file: Path) -> RegionSample:
+    shape = image_shape(image)
+    if entry.get("height") and entry.get("width"):
+        check_same_shape(shape, (int(entry["height"]), int(entry["width"])), image, f"The labelling in {file}")
+    found = (_region(each, names[int(each["category_id"])], shape, image, file) for each in annotations)
+    regions = tuple(region for region in found if region)
+    return RegionSample(
+        id=composed(entry["file_name"]).replace("\\", "/"),
+        classes=classes_among(regions, names.values()),
+        image=image,
+        file=file,
+        shape=shape,
+        regions=regions,
+    )
 
 
-def _encoded(segmentation: Any, shape: tuple[int, int], image: Path, file: Path) -> Any:
-    """Polygons or either form of run lengths, as compressed run lengths; None if there is nothing to paint."""
-    if not segmentation:
-        return None
-    if isinstance(segmentation, dict):
+def _region(annotation: Entry, name: str, shape: Shape, image: Path, file: Path) -> Region | None:
+    segmentation, region = annotation.get("segmentation"), None
+    if segmentation and isinstance(segmentation, dict):
         check_same_shape(shape, tuple(map(int, segmentation["size"])), image, f"A mask in {file}")
-        counts = segmentation["counts"]
-        if isinstance(counts, str):
-            return {"size": list(shape), "counts": counts.encode()}
-        runs = [int(run) for run in counts]
-        if sum(runs) != shape[0] * shape[1] or min(runs) < 0:
-            raise ValueError(f"the run lengths of a mask do not add up to the pixels of {image.name}")
-        return rle.frPyObjects({"size": list(shape), "counts": runs}, *shape)
-    outlines = segmentation if isinstance(segmentation[0], list) else [segmentation]
-    # pycocotools takes four numbers for a box, and allocates by the length of each edge.
-    polygons = [points for outline in outlines if len(points := np.ravel(np.array(outline, float))) >= 6]
-    if not all(len(points) % 2 == 0 and np.abs(points).max() < 10 * max(shape) for points in polygons):
-        raise ValueError(f"a polygon of {image.name} is not a list of x, y inside the image")
-    return rle.merge(rle.frPyObjects([points.tolist() for points in polygons], *shape)) if polygons else None
+        return run_length_region(name, segmentation["counts"], shape, image)
+    if segmentation:
+        outlines = segmentation if isinstance(segmentation[0], list) else [segmentation]
+        region = polygon_region(name, outlines, shape, image)
+    if region is None and annotation.get("bbox"):
+        return box_region(annotation["bbox"], shape, image)
+    return region

@@ -18,8 +18,9 @@ from episodes.annotations.base import (
     Options,
     build_dataset,
     folders_named,
+    has_keys,
+    is_object,
     json_files,
-    mentions,
     reporting_malformed,
     sample_id,
 )
@@ -30,10 +31,9 @@ from episodes.files.text import read_json
 from episodes.images import image_shape, read_image
 from episodes.images.decoding import reporting_damage
 from episodes.masks import check_same_shape, read_binary_mask
-from episodes.masks.class_names import is_class
 from episodes.masks.encoding import check_class_count
 
-LAYOUT = "LabelMe:  <name>.json beside each <name>.jpg"
+LAYOUTS = ("LabelMe:  <name>.json beside each <name>.jpg",)
 
 # The sizes with which LabelMe itself exports lines and points.
 _LINE_WIDTH = 10
@@ -41,7 +41,7 @@ _POINT_RADIUS = 5
 _FEWEST_POINTS = {
     **dict.fromkeys(("point", "points"), 1),
     **dict.fromkeys(("rectangle", "circle", "line", "linestrip", "mask"), 2),
-    **dict.fromkeys(("polygon", "oriented_rectangle", "rotation"), 3),
+    **dict.fromkeys(("polygon", "quadrilateral", "oriented_rectangle", "rotation"), 3),
 }
 
 
@@ -51,6 +51,8 @@ class _Shape:
     kind: str
     points: list[tuple[float, float]]
     mask: str | None
+    group: str | None
+    """Shapes of one class and group are parts of one object."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,18 +65,30 @@ class LabelMeSample(AnnotatedSample):
     def read_picture(self, size: int | None) -> np.ndarray:
         if self.image != self.file:
             return super().read_picture(size)
-        return read_image(_embedded(read_json(self.file)["imageData"], self.file), size)
+        return read_image(_embedded(read_json(self.file)["imageData"], self.file), size, self.scale)
 
     def read_labels(self) -> np.ndarray:
-        canvas = Image.new("L", self.shape[::-1])
+        shapes = self._read_shapes()
+        return self._paint(shapes, [self.label_of(shape.name) for shape in shapes], "L")
+
+    def read_objects(self) -> np.ndarray:
+        shapes = self._read_shapes()
+        return self._paint(shapes, _object_ids(shapes), "I")
+
+    def _read_shapes(self) -> list[_Shape]:
         with reporting_malformed(self.file, "LabelMe"):
-            for shape in _shapes(read_json(self.file), self.file):
-                _draw(canvas, shape, self.label_of(shape.name), self.file)
+            return _shapes(read_json(self.file), self.file)
+
+    def _paint(self, shapes: list[_Shape], values: list[int], mode: str) -> np.ndarray:
+        canvas = Image.new(mode, self.shape[::-1])
+        with reporting_malformed(self.file, "LabelMe"):
+            for shape, value in zip(shapes, values, strict=True):
+                _draw(canvas, shape, value, self.file)
         return np.array(canvas)
 
 
 def matches(path: Path) -> bool:
-    return any(mentions(file, "shapes") for file in json_files(path))
+    return any(has_keys(file, "shapes") and not has_keys(file, "images", "annotations") for file in json_files(path))
 
 
 def read(path: Path, options: Options) -> Annotated:
@@ -90,7 +104,7 @@ def read(path: Path, options: Options) -> Annotated:
             continue
         options.check_count(len(samples) + 1, path)
         with reporting_malformed(file, "LabelMe"):
-            names = {shape.name for shape in _shapes(content, file) if is_class(shape.name)}
+            names = {shape.name for shape in _shapes(content, file) if is_object(shape.name)}
             named = finder.find(content.get("imagePath") or "", [file.parent, *image_folders])
             image, shape = _picture(content, file, named, by_stem.get(name_key(file.stem)))
         classes = tuple(sorted(names, key=_name_order))
@@ -120,6 +134,8 @@ def _picture(
     Renaming files leaves `imagePath` pointing at nothing or at another picture, so then the embedded copy or the
     image with the JSON file's own name is the one that was labelled.
     """
+    if named and named.suffix.lower() == ".json":  # Some tools write the JSON file's own name as `imagePath`.
+        named = namesake = None if content.get("imageData") else namesake
     stated = content.get("imageHeight"), content.get("imageWidth")
     renamed = name_key(PureWindowsPath(content.get("imagePath") or "").stem) != name_key(file.stem)
     image = (namesake or named) if renamed else (named or namesake)
@@ -147,17 +163,32 @@ def _shapes(content: dict[str, Any], file: Path) -> list[_Shape]:
         kind = entry.get("shape_type") or "polygon"
         points = [(float(x), float(y)) for x, y in entry["points"]]
         name = composed(str(entry["label"] if entry["label"] is not None else "")).strip()
-        if kind not in _FEWEST_POINTS:
-            problem = f"is a {kind!r}, which is none of {', '.join(_FEWEST_POINTS)}"
-        elif len(points) < _FEWEST_POINTS[kind] or not np.isfinite(points).all():
-            problem = f"is a {kind} with too few valid points"
-        elif not name:
-            problem = "has no label"
-        else:
-            shapes.append(_Shape(name, kind, points, entry["mask"] if kind == "mask" else None))
-            continue
-        raise InputError(f"Shape {number} in {file} {problem}. Draw it again or delete it.")
+        if problem := _problem(name, kind, points):
+            raise InputError(f"Shape {number} in {file} {problem}. Draw it again or delete it.")
+        group = None if entry.get("group_id") in (None, "") else str(entry["group_id"])
+        shapes.append(_Shape(name, kind, points, entry["mask"] if kind == "mask" else None, group))
     return shapes
+
+
+def _problem(name: str, kind: str, points: list[tuple[float, float]]) -> str | None:
+    if kind not in _FEWEST_POINTS:
+        return f"is a {kind!r}, which is none of {', '.join(_FEWEST_POINTS)}"
+    if len(points) < _FEWEST_POINTS[kind] or not np.isfinite(points).all():
+        return f"is a {kind} with too few valid points"
+    return None if name else "has no label"
+
+
+def _object_ids(shapes: list[_Shape]) -> list[int]:
+    ids: list[int] = []
+    of_group: dict[tuple[str, str], int] = {}
+    for number, shape in enumerate(shapes, start=1):
+        if not is_object(shape.name):
+            ids.append(0)
+        elif shape.group is None:
+            ids.append(number)
+        else:
+            ids.append(of_group.setdefault((shape.name, shape.group), number))
+    return ids
 
 
 def _draw(canvas: Image.Image, shape: _Shape, label: int, file: Path) -> None:

@@ -4,60 +4,88 @@ import functools
 import hashlib
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from episodes.annotations import FORMATS, is_annotated, read_annotated
+from episodes import annotations
+from episodes.annotations import Annotated, is_annotated, pairing, read_annotated, yolo
+from episodes.annotations.scales import on_joint_scale
+from episodes.annotations.splits import coco_splits, split_folders, yolo_splits
 from episodes.dataset import Dataset, Sample, Split
-from episodes.files.locate import list_folder
+from episodes.errors import InputError
 from episodes.label_options import LabelOptions
 from episodes.readers.reader import DEFAULT_FOLD, MissingSplitError, classes_shown
 from episodes.readers.source import Source
 
 CUSTOM = "custom"
-LAYOUTS = (*(layout.LAYOUT for layout in FORMATS), "or train/, val/ and test/, each holding one of those")
-SPLIT_OF_FOLDER: dict[str, Split] = {
-    "train": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-}
+LAYOUTS = (*annotations.LAYOUTS, "or train/, val/ and test/, each holding one of those")
 VAL_SHARE = 0.2
 # A query and one support.
 EPISODE_IMAGES = 2
 
 
+@dataclass(frozen=True, kw_only=True)
+class CustomSource(Source):
+    reading_notes: Callable[[], list[str]]
+    """What was decided while reading the labels."""
+
+
 def custom_source(path: Path, options: LabelOptions) -> Source | None:
     """The annotated data at `path` itself, if there is any."""
-    folders = split_folders(path, is_annotated)
-    if not folders and not is_annotated(path):
+    path = yolo.folder_of_settings(path)
+    parts = _find_parts(path)
+    if not parts and not is_annotated(path):
         return None
 
     @functools.cache
-    def whole(folder: Path) -> Dataset:
-        dataset = read_annotated(folder, options).dataset
-        prefix = "" if folder == path else f"{folder.name}/"  # train/1.png and test/1.png are different images.
-        samples = tuple(replace(sample, id=prefix + sample.id) for sample in dataset.samples)
-        # Not the folder's name: a user's "isic" folder must not pass for the benchmark.
-        return replace(dataset, name=CUSTOM, samples=samples, classes=classes_shown(samples, dataset.classes))
+    def read_part(part: Path) -> Annotated:
+        return read_annotated(part, options)
+
+    def readable_parts() -> list[Annotated]:
+        found = []
+        for part in parts.values() or [path]:
+            with suppress(InputError):  # A fault in one split is reported when that split is opened.
+                found.append(read_part(part))
+        return found
+
+    @functools.cache
+    def whole(part: Path) -> Dataset:
+        annotated = read_part(part)
+        if annotated.scale and len(parts) > 1:
+            annotated = on_joint_scale(annotated, readable_parts())
+        # train/1.png and test/1.png are different images.
+        return _as_custom(annotated.dataset, prefix="" if part == path else f"{part.name}/")
 
     def read(split: Split, fold: int) -> Dataset:
-        folder, is_divided = folder_of(split, path, folders)
-        return divide(whole(folder))[split] if is_divided else whole(folder)
+        part, is_divided = folder_of(split, path, parts)
+        return divide(whole(part))[split] if is_divided else whole(part)
 
-    layout = f"your own data, in {', '.join(f'{folder.name}/' for folder in folders.values()) or 'one piece'}"
-    return Source(
-        name=CUSTOM, path=path, layout=layout, splits=("train", "val", "test"), folds=(DEFAULT_FOLD,), read=read
+    names = [part.name if part.is_file() else f"{part.name}/" for part in parts.values()]
+    return CustomSource(
+        name=CUSTOM,
+        path=path,
+        layout=f"your own data, in {', '.join(names) or 'one piece'}",
+        splits=("train", "val", "test"),
+        folds=(DEFAULT_FOLD,),
+        read=read,
+        reading_notes=lambda: [note for annotated in readable_parts() for note in annotated.notes],
     )
 
 
-def split_folders(path: Path, holds_data: Callable[[Path], bool]) -> dict[Split, Path]:
-    return {
-        SPLIT_OF_FOLDER[name.lower()]: path / name
-        for name in list_folder(path).folders
-        if name.lower() in SPLIT_OF_FOLDER and holds_data(path / name)
-    }
+def _as_custom(dataset: Dataset, prefix: str) -> Dataset:
+    samples = tuple(replace(sample, id=prefix + sample.id) for sample in dataset.samples)
+    # Not the folder's name: a user's "isic" folder must not pass for the benchmark.
+    return replace(dataset, name=CUSTOM, samples=samples, classes=classes_shown(samples, dataset.classes))
+
+
+def _find_parts(path: Path) -> dict[Split, Path]:
+    """The folder or file of each split, if the data is divided already."""
+    if parts := split_folders(path, is_annotated):
+        return parts
+    if pairing.matches(path):  # Masks come before any other labels beside them.
+        return {}
+    return coco_splits(path) or yolo_splits(path)
 
 
 def folder_of(split: Split, path: Path, folders: dict[Split, Path]) -> tuple[Path, bool]:
@@ -69,7 +97,7 @@ def folder_of(split: Split, path: Path, folders: dict[Split, Path]) -> tuple[Pat
     if split not in folders:
         raise MissingSplitError(
             f"{path} has no {split} folder with annotations. Add one, or point --datapath at one of its "
-            f"subfolders, such as {next(iter(folders.values()))}, to use all of that."
+            f"parts, such as {next(iter(folders.values()))}, to use all of that."
         )
     return folders[split], False
 

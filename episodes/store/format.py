@@ -1,7 +1,7 @@
 """What a packed file holds.
 
 Attributes: `format`, `version`, `benchmark`. Arrays, all uint8 and contiguous: `images` N×S×S×3, `labels` N×S×S, and
-`index`, an `Index` as JSON.
+`index`, an `Index` as JSON. Version 1 has `ignore_index` in place of the index's `label_options`.
 """
 
 import json
@@ -12,9 +12,10 @@ import numpy as np
 
 from episodes.dataset import IGNORE, Split
 from episodes.files.schema import parsed, require
+from episodes.label_options import LabelOptions
 
 FORMAT = "fewshot-store"
-VERSION = 1
+VERSION = 2
 SUFFIXES = (".h5", ".hdf5")
 MAX_SIZE = 4096
 
@@ -40,15 +41,18 @@ class View(TypedDict):
 class Index(TypedDict):
     splits: list[Split]
     folds: list[int]
-    ignore_index: int | None
+    label_options: LabelOptions
     rows: list[Row]
     views: dict[str, View | str]
     """By `view_key`; a string says why that split could not be opened."""
 
 
-def read_index(text: bytes) -> Index:
+def read_index(text: bytes, version: int) -> Index:
     """Anything but a whole index is a ValueError."""
-    index: Index = parsed(json.loads(text), Index, "index", {})
+    fields = json.loads(text)
+    if version == 1:  # It holds every image that a COCO file lists.
+        fields["label_options"] = {"ignore_index": fields["ignore_index"], "unannotated_as_background": True}
+    index: Index = parsed(fields, Index, "index", {})
     rows, views = index["rows"], index["views"]
     keys = {view_key(split, fold) for split in set(index["splits"]) for fold in index["folds"]}
     require(keys and keys == views.keys(), "its views are not those of its splits and folds")

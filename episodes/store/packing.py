@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,17 @@ from episodes.files.threads import in_threads
 from episodes.label_options import DEFAULT_LABEL_OPTIONS, LabelOptions
 from episodes.readers.folders import find_folder, not_found
 from episodes.readers.source import Source, distinct_samples
-from episodes.store.format import FORMAT, MAX_SIZE, SUFFIXES, VERSION, Index, Row, View, checksum, view_key
+from episodes.store.format import (
+    FORMAT,
+    MAX_SIZE,
+    SUFFIXES,
+    VERSION,
+    Index,
+    Row,
+    View,
+    checksum,
+    view_key,
+)
 
 # For the index and HDF5's own records, and so that the disk is not left quite full.
 SPARE_BYTES = 16_000_000
@@ -50,7 +61,7 @@ def pack(
     try:
         _require_room(out, len(samples), size)
         with atomic_write(out) as partial:
-            _write(partial, source, samples, views, size, options.ignore_index)
+            _write(partial, source, samples, views, size, options)
             _require_free_name(out, overwrite)  # Another run may have taken it meanwhile.
     except OSError as error:
         raise InputError(f"{out} could not be written ({error}). Choose another place with --out.") from error
@@ -89,7 +100,7 @@ def _write(
     samples: Sequence[Sample],
     views: dict[str, View | str],
     size: int,
-    ignore_index: int | None,
+    options: LabelOptions,
 ) -> None:
     import h5py
 
@@ -103,6 +114,6 @@ def _write(
             all_images[row], all_labels[row] = image, labels
             rows.append(Row(id=sample.id, classes=list(sample.classes), checksum=checksum(image, labels)))
         index = Index(
-            splits=list(source.splits), folds=list(source.folds), ignore_index=ignore_index, rows=rows, views=views
+            splits=list(source.splits), folds=list(source.folds), label_options=options, rows=rows, views=views
         )
-        file["index"] = np.frombuffer(json.dumps(index).encode(), np.uint8)
+        file["index"] = np.frombuffer(json.dumps(index, default=asdict).encode(), np.uint8)

@@ -6,7 +6,7 @@ threads, forked workers or runs.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -88,20 +88,28 @@ def open_store(path: Path, options: LabelOptions = DEFAULT_LABEL_OPTIONS) -> Sou
         name = str(file.attrs["benchmark"])
         images, labels, text = (_plain_array(file, array) for array in ("images", "labels", "index"))
         require(text.size <= MAX_INDEX_BYTES, "its index is too large")
-        index = read_index(text[()].tobytes())
+        index = read_index(text[()].tobytes(), int(file.attrs["version"]))
         count, size = len(index["rows"]), labels.shape[-1]
         require(size <= MAX_SIZE, f"its images are over {MAX_SIZE} pixels a side")
         require(images.shape[:3] == labels.shape == (count, size, size), "its arrays do not match its index")
         require(images.shape[3:] == (3,), "its images are not RGB")
         arrays = Arrays(path.absolute(), size, images.id.get_offset(), labels.id.get_offset())
-        splits, folds, packed_with = tuple(index["splits"]), tuple(index["folds"]), index["ignore_index"]
-    if name == CUSTOM and options.ignore_index not in (None, packed_with):
-        raise InputError(f"{path} was packed with ignore_index {packed_with}, not {options.ignore_index}. {PACK_AGAIN}")
+        splits, folds = tuple(index["splits"]), tuple(index["folds"])
+    if name == CUSTOM:
+        _require_packed_with(options, index["label_options"], path)
 
     def read(split: Split, fold: int) -> Dataset:
         return _dataset(arrays, index, view_key(split, fold))
 
     return Source(name=name, path=path, layout=f"packed at {size}×{size}", splits=splits, folds=folds, read=read)
+
+
+def _require_packed_with(options: LabelOptions, packed_with: LabelOptions, path: Path) -> None:
+    """The labels in the file are read already. An option that is left at its default asks for nothing."""
+    for option in fields(LabelOptions):
+        asked, packed = getattr(options, option.name), getattr(packed_with, option.name)
+        if asked not in (option.default, packed):
+            raise InputError(f"{path} was packed with {option.name} {packed}, not {asked}. {PACK_AGAIN}")
 
 
 def _dataset(arrays: Arrays, index: Index, key: str) -> Dataset:

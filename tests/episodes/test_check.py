@@ -4,6 +4,19 @@ from episodes.check import check
 from episodes.errors import InputError
 from episodes.store import pack
 from tests import layouts
+from tests.episodes.annotations.files import PICTURE, stripes, write
+
+
+def test_says_how_the_labels_of_custom_data_were_read(tmp_path):
+    masks = {"masks/a.png": stripes(0, 1, 2, 255), "masks/b.png": stripes(0, 1)}
+    write(tmp_path, masks | {"images/a.png": PICTURE, "images/b.png": PICTURE, "classes.txt": "bg\nseed\nhusk"})
+    lines = str(check(tmp_path)).splitlines()
+    assert lines[lines.index("  the labels were read as:") + 1 :][:4] == [
+        "    seed: 37.5% of the pixels",
+        "    husk: 12.5% of the pixels",
+        "    background: 37.5% of the pixels",
+        "    ignored: 12.5% of the pixels",
+    ]
 
 
 def test_says_what_it_found_and_skipped(tmp_path):

@@ -5,41 +5,23 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 from pycocotools import mask as rle
 
 from episodes.annotations import is_annotated, read_annotated
 from episodes.errors import InputError
 from episodes.label_options import LabelOptions
+from tests.episodes.annotations.files import PICTURE, labels_of, stripes, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning:pycocotools")
-
-PICTURE = np.random.default_rng(0).integers(0, 256, (40, 60, 3), dtype=np.uint8)
-
-
-def write(root, files):
-    for name, content in files.items():
-        path = root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if isinstance(content, np.ndarray):
-            Image.fromarray(content).save(path)
-        else:
-            path.write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8-sig")
-    return root
-
-
-def stripes(*values):
-    return np.stack([np.repeat(np.uint8(values), 60 // len(values), axis=0)] * 40)
 
 
 def embedded(pixels):
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "PNG")
     return base64.b64encode(buffer.getvalue()).decode()
-
-
-def labels_of(annotated, index=0):
-    return annotated.dataset.samples[index].read(None)[1]
 
 
 PAIR = {"images/a.png": PICTURE, "masks/a.png": stripes(0, 1, 2)}
@@ -101,8 +83,8 @@ def test_classes_txt_names_colours(tmp_path, text):
 
 def test_json_in_utf_16_is_recognised_and_counted(tmp_path):
     shape = {"label": "café", "points": [[1, 1], [9, 9]], "shape_type": "rectangle"}
-    coco = {"images": [{}, {}], "annotations": [], "categories": []}
-    write(tmp_path, {"a.png": PICTURE, "b.png": PICTURE, "coco/all.json": coco})
+    content = coco(CAT, CAT | {"image_id": 2}) | {"images": [{"id": 1}, {"id": 2}]}
+    write(tmp_path, {"a.png": PICTURE, "b.png": PICTURE, "coco/all.json": content})
     for name in ("a.json", "b.json"):
         (tmp_path / name).write_text(json.dumps({"shapes": [shape]}, ensure_ascii=False), encoding="utf-16")
     assert read_annotated(tmp_path, max_images=2).dataset.classes == ("café",)
@@ -130,6 +112,7 @@ BOX = ("cat", "rectangle", [[29, 19], [10, 10]])
     [
         (BOX, 200),
         (("cat", "rectangle", [[10, 10], [29, 10], [29, 19], [10, 19]]), 200),
+        (("cat", "quadrilateral", [[10, 10], [29, 10], [29, 19], [10, 19]]), 200),
         (("cat", None, [[10, 10], [29, 10], [29, 19], [10, 19]]), 200),
         (("cat", "circle", [[20, 15], [26, 23]]), np.pi * 10.5**2),
         (("cat", "line", [[10, 15], [29, 15]]), 200),
@@ -141,6 +124,24 @@ BOX = ("cat", "rectangle", [[29, 19], [10, 10]])
 def test_labelme_shapes(tmp_path, shape, area):
     labels = labels_of(read_annotated(write(tmp_path, {"a.png": PICTURE, "a.json": labelme(shape)})))
     assert labels[15, 20] == 1 and labels.sum() == pytest.approx(area, rel=0.03)
+
+
+def test_labelme_groups_join_the_parts_of_an_object(tmp_path):
+    squares = [(name, "rectangle", [[10 * n, 0], [10 * n + 5, 5]]) for n, name in enumerate("aaaba")]
+    content = labelme(*squares, ("__ignore__", "rectangle", [[40, 0], [45, 5]]))
+    for shape, group in zip(content["shapes"], [0, None, 0, 0, None, None], strict=True):
+        shape["group_id"] = group
+    (sample,) = read_annotated(write(tmp_path, A | {"a.json": content})).dataset.samples
+    assert sample.read_objects()[0, ::10].tolist() == [1, 2, 1, 4, 0, 0]
+
+
+def test_only_a_class_list_reserves_the_word_void(tmp_path):
+    write(tmp_path / "labelme", A | {"a.json": labelme(("Void", *BOX[1:]))})
+    write(tmp_path / "coco", A | {"c.json": coco(CAT) | {"categories": [{"id": 3, "name": "Void"}]}})
+    for folder in tmp_path.iterdir():
+        annotated = read_annotated(folder)
+        assert annotated.dataset.classes == ("Void",)
+        np.testing.assert_array_equal(labels_of(annotated), SQUARE)
 
 
 def test_labelme_special_labels_and_unlabelled_images(tmp_path):
@@ -158,6 +159,9 @@ def test_labelme_special_labels_and_unlabelled_images(tmp_path):
         {"a.json": labelme(BOX, imageData=embedded(PICTURE))},
         {"a.json": labelme(BOX, imagePath="C:\\Users\\me\\A.PNG"), "a.png": PICTURE},
         {"annotations/a.json": labelme(BOX, imagePath="..\\images\\a.png"), "images/a.png": PICTURE},
+        {"a.json": labelme(BOX, imagePath="a.json", imageData=embedded(PICTURE))},
+        {"a.json": labelme(BOX, imagePath="a.json"), "a.png": PICTURE},
+        {"a.json": labelme(BOX), "a.png": PICTURE, "a_mask.png": stripes(0, 1)},
         {"renamed.json": labelme(BOX), "renamed.png": PICTURE, "a.png": ~PICTURE},
         {"renamed.json": labelme(BOX, imageData=embedded(PICTURE)), "a.png": ~PICTURE},
     ],
@@ -217,6 +221,51 @@ A = {"a.png": PICTURE}
 CAT = {"segmentation": [POLYGON]}
 
 
+def test_coco_images_with_no_annotation_are_left_out_unless_asked_for(tmp_path):
+    content = coco(CAT)
+    content["images"].append({"id": 2, "file_name": "b.png"})
+    annotated = read_annotated(write(tmp_path, A | {"c.json": content}), max_images=1)
+    (skipped,) = annotated.dataset.skipped
+    assert [sample.id for sample in annotated.dataset.samples] == ["a.png"]
+    assert skipped.what == "b.png" and "--unannotated-as-background" in skipped.why
+
+    annotated = read_annotated(write(tmp_path, {"b.png": PICTURE}), LabelOptions(unannotated_as_background=True))
+    assert [sample.classes for sample in annotated.dataset.samples] == [("cat",), ()]
+    assert not labels_of(annotated, 1).any() and not annotated.dataset.skipped
+
+
+def test_coco_keeps_the_ids_in_use_and_finds_a_subset_with_a_long_name(tmp_path):
+    categories = [{"id": 0, "name": "cat"}, {"id": 3, "name": "cat", "supercategory": "shapes"}]
+    content = coco(CAT | {"attributes": {"shapes": 1}}) | {"categories": categories}
+    files = {"annotations/instances_batch_1.json": content, "images/batch_1/a.png": PICTURE, "images/1/a.png": ~PICTURE}
+    annotated = read_annotated(write(tmp_path, files))
+    assert annotated.values == (3,)
+    np.testing.assert_array_equal(annotated.dataset.samples[0].read(None)[0], PICTURE)
+
+
+CORNERS = st.lists(st.tuples(st.floats(-20, 80), st.floats(-20, 60)), min_size=3, max_size=6)
+
+
+@given(st.lists(st.lists(CORNERS, min_size=1, max_size=2), max_size=4))
+def test_coco_objects_have_the_pixels_that_pycocotools_gives(tmp_path_factory, objects):
+    outlines = [[POLYGON], *([np.ravel(part).tolist() for part in parts] for parts in objects)]
+    content = coco(*({"segmentation": parts} for parts in outlines))
+    (sample,) = read_annotated(write(tmp_path_factory.mktemp("coco"), A | {"c.json": content})).dataset.samples
+    masks = [rle.decode(rle.merge(rle.frPyObjects(parts, 40, 60))) > 0 for parts in outlines]
+    expected = np.zeros((40, 60), int)
+    for number, mask in sorted(enumerate(filter(np.any, masks), start=1), key=lambda item: -item[1].sum()):
+        expected[mask] = number
+    np.testing.assert_array_equal(sample.read_objects(), expected)
+    np.testing.assert_array_equal(sample.read_labels(), expected > 0)
+
+
+def test_coco_run_lengths_that_fall_short_are_refused(tmp_path):
+    counts = rle.encode(np.asfortranarray(SQUARE[:, :50]))["counts"].decode()
+    write(tmp_path, A | {"c.json": coco({"segmentation": {"size": [40, 60], "counts": counts}})})
+    with pytest.raises(InputError, match=r"c\.json.*do not add up"):
+        labels_of(read_annotated(tmp_path))
+
+
 @pytest.mark.parametrize(
     ("files", "message"),
     [
@@ -240,6 +289,9 @@ CAT = {"segmentation": [POLYGON]}
         (A | {"c.json": coco(CAT, width=30)}, r"c\.json is 30×40"),
         (A | {"c.json": coco({"bbox": [1, 1, 5, 5]})}, "only boxes"),
         (A | {"c.json": coco(CAT | {"category_id": 9})}, "category 9"),
+        (A | {"c.json": coco(CAT | {"category_id": None})}, "has no category_id"),
+        (A | {"c.json": coco({"segments_info": []})}, "panoptic"),
+        ({"images/a.png": PICTURE, "masks/task-1.png": stripes(1)}, r"a\.png has no mask.*task-1\.png"),
         (A | {"c.json": coco(CAT | {"image_id": 9})}, "image 9"),
         (A | {"c.json": coco({"segmentation": {"size": [40, 60], "counts": [5, 5]}})}, "do not add up"),
         (A | {"c.json": coco(CAT), "d.json": coco(CAT)}, "several COCO files"),

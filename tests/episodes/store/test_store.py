@@ -110,10 +110,28 @@ def test_reading_prefers_the_packed_file_and_packing_the_originals(root):
     np.testing.assert_equal(open_dataset("lung", root).samples[0].read(None), original.read(SIZE))
 
 
-def test_another_ignore_index_is_refused(tmp_path):
-    pack("custom", layouts.custom(tmp_path / "data"), tmp_path / "mine.h5", SIZE)
-    with pytest.raises(InputError, match="packed with ignore_index None, not 7"):
-        open_dataset("custom", tmp_path / "mine.h5", options=LabelOptions(ignore_index=7))
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [("ignore_index", 7), ("background", "black"), ("mask_values", "objects"), ("unannotated_as_background", True)],
+)
+def test_other_label_options_are_refused(tmp_path, option, value):
+    root, options = layouts.custom(tmp_path / "data"), LabelOptions(**{option: value})
+    pack("custom", root, tmp_path / "plain.h5", SIZE)
+    with pytest.raises(InputError, match=rf"packed with {option} \w+, not {value}"):
+        open_dataset("custom", tmp_path / "plain.h5", options=options)
+    pack("custom", root, tmp_path / "told.h5", SIZE, options=options)
+    for asked in (options, LabelOptions()):
+        assert len(open_dataset("custom", tmp_path / "told.h5", options=asked).samples) == 12
+
+
+def test_images_that_show_no_class_are_packed(tmp_path):
+    root = layouts.custom(tmp_path / "data")
+    layouts.save(root / "masks/000.png", layouts.box(0) * 0)
+    pack("custom", root, tmp_path / "mine.h5", SIZE)
+    for datapath in (root, tmp_path / "mine.h5"):
+        for split in ("train", "test"):
+            empty = open_dataset("custom", datapath, split).samples[0]
+            assert (empty.id, empty.classes, empty.read(SIZE)[1].any()) == ("000", (), False)
 
 
 def test_never_overwrites_unasked_nor_with_half_a_file(store, root):
@@ -153,7 +171,7 @@ def test_a_truncated_file_is_refused(store, kept):
 @pytest.mark.parametrize(
     ("attributes", "message"),
     [
-        ({"version": 2}, "format version 2"),
+        ({"version": 3}, "format version 3"),
         ({"format": "keras"}, "not one that"),
         ({"version": np.inf}, "damaged"),
         ({"benchmark": "../up"}, "benchmark is unknown"),
