@@ -3,18 +3,24 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
-from fewshot.checkpoints.file import Checkpoint
-from fewshot.checkpoints.header import Ancestry
+if TYPE_CHECKING:
+    from fewshot.checkpoints.file import Checkpoint
 
 
 @dataclass(frozen=True)
-class Lineage(Ancestry):
+class Lineage:
+    runs: list[str]
+    """A hash for each training run that has moved these weights, the oldest first."""
+    encoder: str | None = None
+    """A hash of a closed-set network's pretrained encoder."""
+
     @classmethod
-    def of(cls, checkpoint: Checkpoint) -> "Lineage":
+    def of(cls, checkpoint: "Checkpoint") -> "Lineage":
         """A file that records none, such as a released one, is its own ancestor unless it is untrained."""
         if "lineage" in checkpoint.sections:
             return cls(**checkpoint.sections["lineage"])

@@ -1,5 +1,6 @@
 """Whether a checkpoint's header and tensors agree, before anything is built from them. Each fault is a ValueError."""
 
+import math
 from collections import defaultdict
 from typing import Any
 
@@ -7,13 +8,17 @@ import torch
 from torch import Tensor
 
 from episodes.dataset import IGNORE
-from episodes.files.schema import parsed, require
+from episodes.files.schema import require
+from episodes.images import MAX_PIXELS
 from episodes.masks.encoding import MAX_CLASSES
 from episodes.sampling.sampler import MAX_SHOTS
+from episodes.scenes import ClassTable
 from fewshot.checkpoints import header
-from fewshot.checkpoints.header import RANGES, Architecture
+from fewshot.checkpoints.ancestry import Lineage
+from fewshot.checkpoints.header import Architecture, convert
 from fewshot.checkpoints.tensor_files import under
-from fewshot.inference.tiling import SMALLEST_TILE, TILES_PER_SUPPORT
+from fewshot.inference.tiling import SMALLEST_TILE
+from fewshot.inference.views import TILES_PER_SUPPORT
 from hypercorr.adaptation import ADAPTATIONS
 from hypercorr.backbone.zoo import full_name, parameter_count
 from hypercorr.methods import METHODS
@@ -24,20 +29,24 @@ SPARE_PARAMETERS = 150_000_000
 
 
 def check_contents(architecture: Architecture, tensors: dict[str, Tensor], sections: dict[str, Any]) -> None:
-    known = {key: parsed(sections[key], kind, key, RANGES) for key, kind in header.SECTIONS.items() if key in sections}
-    (check_closed_set if architecture.closed_set else check_episodic)(architecture)
+    if architecture.closed_set:
+        check_closed_set(architecture)
+    else:
+        check_episodic(architecture)
     if not architecture.own_module:
         check_backbone(architecture, tensors)
-    if "training" in known:
-        kind = header.ClosedSetSettings if architecture.closed_set else header.EpisodicSettings
-        settings = parsed(known["training"]["settings"], kind, "training.settings", RANGES)
-        check_optimizer(under("optimizer", tensors), under(architecture.prefix, tensors), settings.get("optimizer"))
-    if "segmenter" in known:
-        check_supports(known["segmenter"], under("support", tensors), architecture.size)
+    if "lineage" in sections:
+        convert(sections["lineage"], Lineage, "lineage")
+    if "merge" in sections:
+        convert(sections["merge"], header.Merge, "merge")
+    if "training" in sections:
+        check_training(convert(sections["training"], header.Training, "training"), architecture, tensors)
+    if "segmenter" in sections:
+        check_supports(convert(sections["segmenter"], header.SavedSupports, "segmenter"), tensors, architecture.size)
 
 
 def check_episodic(architecture: Architecture) -> None:
-    options, taps = parsed(architecture.options, header.EpisodicOptions, "options", RANGES), len(architecture.taps)
+    options, taps = convert(architecture.options, header.EpisodicOptions, "options"), len(architecture.taps)
     require(architecture.method in METHODS, f"its method is none of {', '.join(METHODS)}")
     require(architecture.tfi in (None, *ADAPTATIONS), f"its tfi is none of {', '.join(ADAPTATIONS)}")
     require(architecture.taps == sorted(set(architecture.taps)), "its taps are out of order")
@@ -47,11 +56,17 @@ def check_episodic(architecture: Architecture) -> None:
 
 
 def check_closed_set(architecture: Architecture) -> None:
-    options = parsed(architecture.options, header.ClosedSetOptions, "options", RANGES)
-    for name in ("scored", "chosen") if options.normalizer else ("scored",):
-        listed = getattr(options, name)
-        among = set(listed) & set(range(len(options.classes.names)))
-        require(0 < len(among) == len(listed), f"options.{name} must be some of its classes, each once")
+    options = convert(architecture.options, header.ClosedSetOptions, "options")
+    classes = convert(options.classes, ClassTable, "options.classes")
+    require(max(classes.values) <= header.MAX_VALUE, f"options.classes.values must be at most {header.MAX_VALUE}")
+    check_subset(options.scored, len(classes.names), "options.scored")
+    if options.normalizer:
+        check_subset(options.chosen, len(classes.names), "options.chosen")
+
+
+def check_subset(listed: list[int], classes: int, where: str) -> None:
+    among = set(listed) & set(range(classes))
+    require(0 < len(among) == len(listed), f"{where} must be some of its classes, each once")
 
 
 def check_backbone(architecture: Architecture, tensors: dict[str, Tensor]) -> None:
@@ -60,6 +75,13 @@ def check_backbone(architecture: Architecture, tensors: dict[str, Tensor]) -> No
     if architecture.closed_set or under("backbone", tensors):
         held = sum(tensor.numel() for tensor in tensors.values())
         require(parameter_count(name) < 2 * held + SPARE_PARAMETERS, f"it holds too few weights for {name}")
+
+
+def check_training(training: header.Training, architecture: Architecture, tensors: dict[str, Tensor]) -> None:
+    kind = header.ClosedSetSettings if architecture.closed_set else header.EpisodicSettings
+    convert(training.settings, kind, "training.settings")
+    optimizer = training.settings["optimizer"] if architecture.closed_set else None
+    check_optimizer(under("optimizer", tensors), under(architecture.prefix, tensors), optimizer)
 
 
 def check_optimizer(state: dict[str, Tensor], weights: dict[str, Tensor], optimizer: str | None) -> None:
@@ -77,17 +99,30 @@ def check_optimizer(state: dict[str, Tensor], weights: dict[str, Tensor], optimi
 
 
 def check_supports(saved: header.SavedSupports, tensors: dict[str, Tensor], size: int) -> None:
-    legend, classes = saved["legend"], len(saved["legend"].names)
+    legend, classes = saved.legend, len(saved.legend.names)
     counts = {len(set(legend.names)), len(legend.values), len(set(legend.values)), len(legend.colours)}
     require(
         counts == {classes} and 1 <= classes <= MAX_CLASSES,
-        f"its legend needs 1 to {MAX_CLASSES} distinct names, and as many colours and distinct values above 0",
+        f"its legend needs 1 to {MAX_CLASSES} distinct names, and as many colours and distinct values",
     )
-    require(not saved["tile"] or saved["tile"] >= SMALLEST_TILE, f"its tile is under {SMALLEST_TILE} pixels")
-    shots = tensors["labels"].shape[:1] if "labels" in tensors else ()
+    require(saved.background not in legend.values, "its legend's values include that of the background")
+    require(not saved.tile or saved.tile >= SMALLEST_TILE, f"its tile is under {SMALLEST_TILE} pixels")
+    check_views("support", tensors, classes, size)
+    if saved.pieces_shape:
+        check_views("pieces", tensors, classes, size)
+    require(len(saved.originals) <= MAX_SHOTS, f"it has over {MAX_SHOTS} originals")
+    for number, original in enumerate(saved.originals):
+        packed = tensors.get(f"originals.{number}")
+        require(packed is not None and packed.dtype == torch.uint8, f"its originals.{number} must be uint8")
+        require(math.prod(original.shape) <= MAX_PIXELS, f"its originals.{number} has over {MAX_PIXELS} pixels")
+
+
+def check_views(prefix: str, tensors: dict[str, Tensor], classes: int, size: int) -> None:
+    views = under(prefix, tensors)
+    shots = views["labels"].shape[:1] if "labels" in views else ()
     for name, shape in {"labels": (*shots, size, size), "images": (*shots, 3, size, size)}.items():
-        fits = name in tensors and tensors[name].shape == shape and tensors[name].dtype == torch.uint8
-        require(fits, f"its support.{name} must be uint8 of shape {list(shape)}")
-    require(len(tensors["labels"]) <= MAX_SHOTS * (TILES_PER_SUPPORT + classes), f"it has over {MAX_SHOTS} supports")
-    shown = set(torch.bincount(tensors["labels"].flatten()).nonzero()[:, 0].tolist()) - {0, IGNORE}
-    require(shown == set(range(1, classes + 1)), "its support.labels show other classes than its legend")
+        fits = name in views and views[name].shape == shape and views[name].dtype == torch.uint8
+        require(fits, f"its {prefix}.{name} must be uint8 of shape {list(shape)}")
+    require(len(views["labels"]) <= MAX_SHOTS * (TILES_PER_SUPPORT + classes), f"it has over {MAX_SHOTS} supports")
+    shown = set(torch.bincount(views["labels"].flatten()).nonzero()[:, 0].tolist()) - {0, IGNORE}
+    require(shown == set(range(1, classes + 1)), f"its {prefix}.labels show other classes than its legend")

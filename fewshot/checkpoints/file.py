@@ -7,14 +7,13 @@ from typing import Any
 from torch import Tensor
 
 from episodes.errors import InputError
-from episodes.files.schema import parsed
 from fewshot.checkpoints.checks import check_contents
-from fewshot.checkpoints.header import RANGES, Architecture
+from fewshot.checkpoints.header import Architecture, Version, convert
 from fewshot.checkpoints.tensor_files import open_tensors, require_finite, under, write_tensors
 
 __all__ = ["Architecture", "Checkpoint"]
 
-FORMAT, VERSION = "fewshot checkpoint", 2
+FORMAT, VERSION = "fewshot checkpoint", 3
 
 
 @dataclass(frozen=True)
@@ -49,9 +48,10 @@ class Checkpoint:
                 "a backbone's weights go in --backbone-weights."
             )
         try:
-            if (version := parsed(header.pop("version", None), int, "version", RANGES)) > VERSION:
+            version = convert(header.pop("version", None), Version, "version")
+            if version > VERSION:
                 raise InputError(f"{path} was written by a newer fewshot. Upgrade fewshot to open it.")
-            architecture = parsed(header.pop("architecture", None), Architecture, "architecture", RANGES)
+            architecture = convert(header.pop("architecture", None), Architecture, "architecture")
             check_contents(architecture, require_finite(tensors, path), header)
         except InputError:
             raise

@@ -1,28 +1,48 @@
 """What a checkpoint's header may hold, as types and ranges."""
 
-import math
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypedDict
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Annotated, Any, Literal, TypeVar
 
-from episodes.images.decoding import MAX_PIXELS
-from episodes.scenes import ClassTable
-from fewshot.inference.legend import Legend
+import msgspec
+from msgspec import Meta, Struct
+
+from episodes.images import MAX_PIXELS, IntensityScale
 from fewshot.settings import Settings
 from hypercorr.methods.correlation.method import Combine
 from hypercorr.methods.correlation.pyramid import LEVELS
 
-RANGES = Settings.RANGES | {
-    "version": (1, math.inf),
-    "support_size": Settings.RANGES["size"],
-    "taps": (0, 1000),
-    "tap_anchors": (0, LEVELS - 1),
-    "mean": (-1000, 1000),
-    "std": (1e-6, 1000),
-    "values": (0, 2**32 - 1),
-    "colours": (0, 255),
-    "shape": (1, MAX_PIXELS),
-    "step": (0, 10**12),
-}
+Kind = TypeVar("Kind")
+
+MAX_VALUE = 2**32 - 1
+
+
+def range_of(setting: str) -> Meta:
+    """A file may hold only what could have been asked for."""
+    low, high = Settings.RANGES[setting]
+    return Meta(ge=low, le=high)
+
+
+Version = Annotated[int, Meta(ge=1)]
+Size = Annotated[int, range_of("size")]
+Tap = Annotated[int, Meta(ge=0, le=1000)]
+Level = Annotated[int, Meta(ge=0, le=LEVELS - 1)]
+Mean = Annotated[float, Meta(ge=-1000, le=1000)]
+Deviation = Annotated[float, Meta(ge=1e-6, le=1000)]
+MaskValue = Annotated[int, Meta(ge=0, le=MAX_VALUE)]
+Channel = Annotated[int, Meta(ge=0, le=255)]
+Side = Annotated[int, Meta(ge=1, le=MAX_PIXELS)]
+
+
+def convert(value: Any, kind: type[Kind], where: str) -> Kind:
+    """Part of a header as a `kind`, or a ValueError that names the field."""
+    try:
+        converted = msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"in its {where}: {error}") from error
+    # msgspec refuses unknown fields only for its own Structs.
+    if is_dataclass(kind) and (unknown := value.keys() - {each.name for each in fields(kind)}):
+        raise ValueError(f"its {where} has the unknown field {min(unknown)!r}")
+    return converted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,15 +50,15 @@ class Architecture:
     method: str
     backbone: str
     """A timm name with its tag. For a user's module it is only a label, and is never imported."""
-    size: int
+    size: Size
     own_module: bool = False
     backbone_checksum: str | None = None
-    taps: list[int] = field(default_factory=list)
+    taps: list[Tap] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
     """The fields of `EpisodicOptions` or `ClosedSetOptions`."""
     tfi: str | None = None
     """The adaptation to use unless another is asked for; None leaves it to the method."""
-    tfi_lr: float | None = None
+    tfi_lr: Annotated[float, range_of("tfi_lr")] | None = None
 
     @property
     def closed_set(self) -> bool:
@@ -50,29 +70,28 @@ class Architecture:
         return "network" if self.closed_set else "head"
 
 
-@dataclass(frozen=True)
-class EpisodicOptions:
+class EpisodicOptions(Struct, forbid_unknown_fields=True):
     """The only arguments that a file can give a method."""
 
-    levels: list[int] = field(default_factory=list)
+    levels: list[int] = []
     combine: Combine = "vote"
-    tap_anchors: list[int] = field(default_factory=list)
+    tap_anchors: list[Level] = []
     normalizer: str | None = None
     learned_probe: bool = False
-    support_size: int | None = None
+    support_size: Size | None = None
 
 
-@dataclass(frozen=True)
-class ClosedSetOptions:
-    classes: ClassTable
+class ClosedSetOptions(Struct, forbid_unknown_fields=True):
+    classes: dict[str, Any]
+    """The fields of a `ClassTable`."""
     scored: list[int]
-    mean: tuple[float, float, float]
-    std: tuple[float, float, float]
+    mean: tuple[Mean, Mean, Mean]
+    std: tuple[Deviation, Deviation, Deviation]
     normalizer: str | None = None
-    chosen: list[int] = field(default_factory=list)
+    chosen: list[int] = []
 
 
-class SourceSettings(TypedDict):
+class SourceSettings(Struct):
     """The recorded settings that later commands act on. The rest are only compared, so flags are free to change."""
 
     benchmark: str | None
@@ -81,41 +100,50 @@ class SourceSettings(TypedDict):
 
 
 class EpisodicSettings(SourceSettings):
-    fold: int
-    val_episodes: int | None
+    fold: Annotated[int, range_of("fold")]
+    val_episodes: Annotated[int, range_of("val_episodes")] | None
 
 
 class ClosedSetSettings(SourceSettings):
     optimizer: Literal["adamw", "sgd"]
 
 
-class Training(TypedDict):
-    step: int
+class Training(Struct):
+    step: Annotated[int, Meta(ge=0, le=10**12)]
     best: float | None
     settings: dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Ancestry:
-    runs: list[str]
-    """A hash for each training run that has moved these weights, the oldest first."""
-    encoder: str | None = None
-    """A hash of a closed-set network's pretrained encoder."""
+class Merge(Struct):
+    members: list[str] = []
+    weights: list[float] = []
+    scope: str = ""
+    donor: Annotated[int, Meta(ge=1)] = 1
+    unrelated: bool = False
+    recalibrated: bool = False
 
 
-class Merge(TypedDict, total=False):
-    members: list[str]
-    weights: list[float]
-    scope: str
-    donor: int
-    unrelated: bool
-    recalibrated: bool
+class SavedLegend(Struct, forbid_unknown_fields=True):
+    names: list[str]
+    values: list[MaskValue]
+    colours: list[tuple[Channel, Channel, Channel]]
 
 
-class SavedSupports(TypedDict):
-    legend: Legend
-    shape: tuple[int, int]
-    tile: int | Literal[False] | None
+class SavedOriginal(Struct, forbid_unknown_fields=True):
+    """A support at its own size. The tensor `originals.<its number>` holds its labels, compressed with zlib."""
+
+    shape: tuple[Side, Side]
+    image_hash: str
 
 
-SECTIONS = {"training": Training, "lineage": Ancestry, "merge": Merge, "segmenter": SavedSupports}
+class SavedSupports(Struct):
+    """It goes with the tensors `support.images` and `support.labels`. Formats 1 and 2 end at `tile`."""
+
+    legend: SavedLegend
+    shape: tuple[Side, Side]
+    tile: int | bool | None
+    background: MaskValue = 0
+    intensity_scale: IntensityScale | None = None
+    pieces_shape: tuple[Side, Side] | None = None
+    """Given if panoramas were cut into the tensors `pieces.images` and `pieces.labels`."""
+    originals: list[SavedOriginal] = []

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,13 @@ from torch import Tensor
 
 from episodes.augment import fit_size
 from episodes.errors import InputError
-from episodes.files.prefetch import prefetch
-from episodes.images import ImageLike, read_image, resize_image
+from episodes.images import ImageLike, IntensityScale, read_image, resize_image, shared_scale
 from fewshot.closed_set.model import SceneModel, load_model
-from fewshot.inference.labellings import KeptLogits
+from fewshot.inference.labellings import from_logits
 from fewshot.inference.legend import Legend
 from fewshot.inference.logits import Patch
 from fewshot.inference.prediction import Prediction
-from fewshot.inference.supports import is_one_image
+from fewshot.inference.queries import Query, as_many, is_one_image, read_ahead
 from fewshot.settings import NetworkSettings, SceneModelSettings
 from hypercorr.normalizers import Factory
 
@@ -71,23 +71,35 @@ class SceneSegmenter:
         self.ensemble = Ensemble.open(SceneModelSettings.of(load=weights, normalizer=label, **settings), factory)
         classes = self.ensemble.classes
         self.legend = Legend.of(classes.names, classes.values, classes.colours, closed_set=True)
-        self.intensity_scale = None
+        # There are no supports to decide it, so each call takes one from its images.
+        self.intensity_scale: IntensityScale | None = None
 
     def support_label(self, image: np.ndarray) -> Prediction | None:
         """A closed-set network has no supports."""
         return None
 
     def predict(self, images: Any) -> Any:
-        """A `Prediction` for one image, or a list of them for a list."""
-        return next(self.stream([images])) if is_one_image(images) else list(self.stream(images))
+        """A `Prediction` for one image, or a list of them for a list. Deep images of a list share one scale."""
+        if is_one_image(images):
+            return self._segment(self._read(images, None))
+        return list(self.stream(list(images)))
 
-    def stream(self, images: Iterable[ImageLike]) -> Iterator[Prediction]:
-        """Segment any number of images in flat memory, decoding the next meanwhile."""
+    def stream(self, images: ImageLike | Iterable[ImageLike]) -> Iterator[Prediction]:
+        """Segment any number of images in flat memory, decoding the next meanwhile.
 
-        def read(source: ImageLike) -> tuple[np.ndarray, Tensor]:
-            image = read_image(source)
-            return image, self.ensemble.view(image)
+        Deep images of a list share one intensity scale. Those of an iterator, which cannot be surveyed, have one each.
+        """
+        sources = as_many(images)
+        scale = None if isinstance(sources, Iterator) else shared_scale(list(sources))
+        yield from map(self._segment, read_ahead(lambda source: self._read(source, scale), sources, workers=1))
 
-        for image, view in prefetch(read, images, workers=1):
-            patch = Patch.whole(self.ensemble.logits(view).cpu())
-            yield Prediction(image, KeptLogits(patch, image.shape[:2], self.legend), self.legend)
+    def _read(self, source: ImageLike, scale: IntensityScale | None) -> Query:
+        image = read_image(source, scale=scale)
+        return Query(image, self.ensemble.view(image))
+
+    def _segment(self, query: Query) -> Prediction:
+        compute = partial(self._predict_patches, query.view)
+        return Prediction(query.image, from_logits(compute(), compute, query.image.shape[:2], self.legend), self.legend)
+
+    def _predict_patches(self, view: Tensor) -> list[Patch]:
+        return [Patch.whole(self.ensemble.logits(view).cpu())]

@@ -1,7 +1,7 @@
 """Where a prediction's labels come from: a model's logits, or a mask that someone drew."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -100,7 +100,7 @@ def from_logits(
     return DroppedLogits(as_labels(winners, legend), mean_probabilities(tally, legend), compute_again)
 
 
-def is_kept(grid: tuple[int, int], planes: int) -> bool:
+def is_kept(grid: Sequence[int], planes: int) -> bool:
     return planes * math.prod(grid) * torch.float32.itemsize <= KEPT_BYTES
 
 

@@ -2,56 +2,69 @@
 
 import math
 import os
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal, overload
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from episodes.annotations import Annotated
 from episodes.errors import InputError
-from episodes.files.prefetch import prefetch
-from episodes.images import ImageLike, read_image, resize_image
+from episodes.images import ImageLike, IntensityScale, read_image
 from episodes.label_options import LabelOptions, MaskValues
 from fewshot.checkpoints.file import Checkpoint
-from fewshot.inference import tiling
-from fewshot.inference.labellings import Drawn, KeptLogits
+from fewshot.inference.labellings import Drawn
 from fewshot.inference.legend import Legend
-from fewshot.inference.logits import Patch
 from fewshot.inference.originals import find_original
 from fewshot.inference.prediction import Prediction
-from fewshot.inference.scene_detection import ScaleJudge
-from fewshot.inference.supports import Names, Supports, from_annotated, from_pairs, is_one_image, read_supports
+from fewshot.inference.predictor import Predictor
+from fewshot.inference.queries import Query, as_many, is_one_image, read_ahead, take_batch
+from fewshot.inference.saving import pack_supports, unpack_supports
+from fewshot.inference.supports import Names, Supports, from_annotated, from_pairs, read_supports
+from fewshot.inference.tiling import SMALLEST_TILE, is_panorama, is_shaped_like
+from fewshot.inference.views import view_of
 from fewshot.models.build import build_model
 from fewshot.settings import PredictorSettings
+from hypercorr.methods import Method
 from hypercorr.normalizers import Factory
 
 PathLike = str | os.PathLike
 
-# Each query of a batch is held at its own size too.
-LARGEST_BATCH = 16
 
-
-@dataclass(frozen=True)
 class Fitted:
-    supports: Supports
-    prepared: Any
-    judge: ScaleJudge
+    """Supports, and the method prepared on them. Where they include panoramas, it is prepared in two ways."""
+
+    def __init__(self, method: Method, supports: Supports, tile: int | None) -> None:
+        self.supports = supports
+        self._on_views = Predictor(method, supports.views, supports.legend)
+        self._on_pieces = self._on_views
+        if supports.pieces and tile is None:
+            self._on_pieces = Predictor(method, supports.pieces, supports.legend)
+        self.usual = self.predictor_for(supports.views.shape)
+        self.usual.prepare()
+
+    def predictor_for(self, shape: Sequence[int]) -> Predictor:
+        """Panoramas teach whole only if the query is squashed alike."""
+        support = self.supports.views.shape
+        return self._on_views if is_panorama(support) and is_shaped_like(shape, support) else self._on_pieces
 
 
 class Segmenter:
     """Segments images from a few labelled ones. With no arguments it needs no training and no settings.
+
+    Example:
+        mask = Segmenter().fit("cell.png", "cell_mask.png").predict("another.png").mask
 
     Args:
         method: "ridge", "patnet" or "hsnet". By default the checkpoint's, or else the training-free "ridge".
         weights: a checkpoint of ours, or of released PATNet or HSNet. Without one, "patnet" takes the shipped head.
         backbone: a timm name, "package.module:function", or a module that returns a list of feature maps.
         tile: cut supports and queries into tiles of this many pixels; 0 never tiles. By default, a query is tiled
-            if it is far larger than the supports and its parts look more like them than the whole does.
+            if it is far larger than the supports and its parts look more like them than the whole does, and a
+            panorama is cut into pieces of their shape.
         normalizer: needed only for a checkpoint with a normalizer of your own: that class.
         tfi: test-time adaptation: "paper", "search" or "support"; False turns it off. By default our own PATNet
             checkpoints use "support", and others none.
@@ -70,8 +83,8 @@ class Segmenter:
         tfi: str | Literal[False] | None = None,
         **settings: Any,
     ) -> None:
-        if tile is True or (tile and tile < tiling.SMALLEST_TILE):
-            raise InputError(f"A tile must have at least {tiling.SMALLEST_TILE} pixels a side, or 0 for no tiling.")
+        if tile is True or (tile and tile < SMALLEST_TILE):
+            raise InputError(f"A tile must have at least {SMALLEST_TILE} pixels a side, or 0 for no tiling.")
         name, module = (None, backbone) if isinstance(backbone, nn.Module) else (backbone, None)
         label, factory = (None, normalizer) if callable(normalizer) else (normalizer, None)
         chosen = PredictorSettings.of(method=method, load=weights, backbone=name, normalizer=label, **settings)
@@ -92,9 +105,13 @@ class Segmenter:
     ) -> "Segmenter":
         """Replace the supports: images and their masks, or one path to a labelled folder, LabelMe or COCO files.
 
-        `names` maps the masks' values to class names, or lists the names in order.
+        Args:
+            names: maps the masks' values to class names, or lists the names in order.
+            ignore_index: the mask value that means "ignore".
+            background: the background's value, such as 255, or its colour, such as "white" or "#440154".
+            mask_values: "classes" if each value in a mask is a class, "objects" if it numbers one object.
+            unannotated_as_background: teach images that an export lists with no annotation as background.
         """
-        size = self.model.architecture.size
         options = LabelOptions(
             ignore_index=ignore_index,
             background=None if background is None else str(background),
@@ -102,27 +119,35 @@ class Segmenter:
             unannotated_as_background=unannotated_as_background,
         )
         if masks is not None:
-            return self._prepare(from_pairs(images, masks, names, options, size, self.tile))
-        if names is not None or not isinstance(images, str | os.PathLike | Annotated):
+            labelled = from_pairs(images, masks, names, options)
+        elif names is None and isinstance(images, Annotated):
+            labelled = from_annotated(images)
+        elif names is None and isinstance(images, str | os.PathLike):
+            labelled = from_annotated(read_supports(Path(images), options))
+        else:
             raise InputError("Give fit a mask for each image, or just the path of a folder or file of labelled images.")
-        annotated = images if isinstance(images, Annotated) else read_supports(Path(images), options)
-        return self._prepare(from_annotated(annotated, size, self.tile))
+        return self._prepare(Supports.read(labelled, self.model.architecture.size, self.tile))
 
     @property
     def legend(self) -> Legend:
-        return self._require_fitted().supports.legend
+        """The classes' names, values and colours, and the value of the background."""
+        return self._supports.legend
 
     @property
-    def intensity_scale(self) -> Any:
-        return None
+    def intensity_scale(self) -> IntensityScale | None:
+        """How deep images become 8-bit. The supports decide it, for themselves and for every query."""
+        return self._supports.intensity_scale
 
     def describe_supports(self) -> list[str]:
-        return []
+        """Lines that say what was understood: how many supports there are, and each class's share of the pixels."""
+        return self._supports.describe()
 
     def support_label(self, image: np.ndarray) -> Prediction | None:
         """If these H×W×3 uint8 pixels are a support's, its own label, with the ignored pixels still marked."""
-        original = find_original(image, self._require_fitted().supports.originals)
-        return original and Prediction(image, Drawn(original.unpack_labels(), self.legend), self.legend)
+        original = find_original(image, self._supports.originals)
+        if original is None:
+            return None
+        return Prediction(image, Drawn(original.unpack_labels(), self.legend), self.legend)
 
     @overload
     def predict(self, images: ImageLike) -> Prediction: ...  # type: ignore[overload-overlap]
@@ -134,23 +159,21 @@ class Segmenter:
             return self._segment([self._read(images)])[0]
         return list(self.stream(images))
 
-    def stream(self, images: Iterable[ImageLike]) -> Iterator[Prediction]:
+    def stream(self, images: ImageLike | Iterable[ImageLike]) -> Iterator[Prediction]:
         """Segment any number of images in flat memory, decoding the next ones meanwhile."""
-        step = self._batch_size()
-        loaded = prefetch(self._read, images, workers=math.ceil(step / 2))
-        while batch := list(islice(loaded, step)):
-            yield from self._segment(batch)
+        batch_size = self._require_fitted().usual.batch_size
+        queries = read_ahead(self._read, as_many(images), workers=math.ceil(batch_size / 2))
+        while predictions := deque(self._segment(take_batch(queries, batch_size))):
+            while predictions:
+                yield predictions.popleft()  # None is kept here while the next images are read.
 
     def save(self, path: PathLike) -> None:
-        """Write the model and the supports, resized, to one safetensors file."""
+        """Write the model, the resized supports, and their labels at full size to one safetensors file."""
         self.checkpoint().save(Path(path).expanduser())
 
     def checkpoint(self) -> Checkpoint:
-        supports = self._require_fitted().supports
-        tensors = {"support.images": supports.images, "support.labels": supports.labels}
-        legend = {key: getattr(supports.legend, key) for key in ("names", "values", "colours")}
-        header = {"legend": legend, "shape": supports.shape, "tile": self.tile}
-        return self.model.checkpoint(tensors, segmenter=header)
+        tensors, section = pack_supports(self._supports, self.tile)
+        return self.model.checkpoint(tensors, segmenter=section)
 
     @classmethod
     def load(cls, path: PathLike, **settings: Any) -> "Segmenter":
@@ -158,18 +181,14 @@ class Segmenter:
         checkpoint = Checkpoint.read(Path(path).expanduser())
         if "segmenter" not in checkpoint.sections:
             raise InputError(f"{path} holds no supports. Give it as weights (--load), and fit on your own.")
-        header, tensors = checkpoint.sections["segmenter"], checkpoint.tensors
-        legend = Legend.of(**header["legend"])
-        supports = Supports(tensors["support.images"], tensors["support.labels"], legend, header["shape"])
-        settings = {"tile": header["tile"]} | settings
         if settings.get("size", checkpoint.architecture.size) != checkpoint.architecture.size:
             raise InputError(f"{path} holds supports of size {checkpoint.architecture.size}. Leave the size out.")
+        supports, tile = unpack_supports(checkpoint)
+        settings.setdefault("tile", tile)
         return cls(weights=path, **settings)._prepare(supports)
 
-    @torch.no_grad()
     def _prepare(self, supports: Supports) -> "Segmenter":
-        prepared = self.model.method.prepare(supports.images[None], supports.labels[None], len(supports.legend.names))
-        self._fitted = Fitted(supports, prepared, ScaleJudge(self.model.method.backbone, supports))
+        self._fitted = Fitted(self.model.method, supports, self.tile)
         return self
 
     def _require_fitted(self) -> Fitted:
@@ -177,36 +196,16 @@ class Segmenter:
             raise InputError("This segmenter has no supports yet. Call fit(images, masks) first.")
         return self._fitted
 
-    @torch.no_grad()
-    def _batch_size(self) -> int:
-        return min(LARGEST_BATCH, self.model.compute.at_once(self._require_fitted().supports.images))
+    @property
+    def _supports(self) -> Supports:
+        return self._require_fitted().supports
 
-    def _read(self, source: ImageLike) -> tuple[np.ndarray, Tensor]:
-        image = read_image(source)
-        return image, self._view(image)
+    def _read(self, source: ImageLike) -> Query:
+        image = read_image(source, scale=self.intensity_scale)
+        return Query(image, view_of(image, self.model.architecture.size))
 
-    def _view(self, image: np.ndarray) -> Tensor:
-        return torch.from_numpy(resize_image(image, self.model.architecture.size)).permute(2, 0, 1)
-
-    def _segment(self, batch: list[tuple[np.ndarray, Tensor]]) -> list[Prediction]:
-        legend = self._require_fitted().supports.legend
-        plans = [self._windows(image, view) for image, view in batch]
-        whole = self._logits(view for (_, view), places in zip(batch, plans, strict=True) if len(places) < 2)
-        predictions = []
-        for (image, _), places in zip(batch, plans, strict=True):
-            tiles = self._logits(self._view(image[place]) for place in places)
-            logits = next(whole) if len(places) < 2 else tiling.stitch(tiles, places, image.shape)
-            predictions.append(Prediction(image, KeptLogits(Patch.whole(logits), image.shape[:2], legend), legend))
+    def _segment(self, batch: list[Query]) -> list[Prediction]:
+        fitted, predictions = self._require_fitted(), []
+        for predictor, queries in groupby(batch, key=lambda query: fitted.predictor_for(query.image.shape)):
+            predictions += predictor.predict(list(queries), self.tile)
         return predictions
-
-    @torch.no_grad()
-    def _logits(self, views: Iterator[Tensor]) -> Iterator[Tensor]:
-        step = self._batch_size()
-        while batch := list(islice(views, step)):
-            yield from self.model.method.predict(self._require_fitted().prepared, torch.stack(batch)).cpu()
-
-    def _windows(self, image: np.ndarray, whole: Tensor) -> list[tiling.Window]:
-        """The query's tiles, or none to take it whole."""
-        if self.tile is not None:
-            return tiling.windows(image.shape, (self.tile, self.tile)) if self.tile else []
-        return self._require_fitted().judge.tiles(image.shape, whole, lambda window: self._view(image[window]))

@@ -1,60 +1,72 @@
-"""Scenes far larger than the supports are segmented a window at a time, at the supports' scale."""
+"""Where to cut an image that is too large or too long to be shown to the model whole."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-from PIL import Image
-from torch import Tensor
 
-from episodes.dataset import IGNORE
+from fewshot.inference.blocks import Window
 
-Window = tuple[slice, slice]
-
+# Enough for a tile's rim, where it sees least of the surroundings, to be blended away.
 OVERLAP = 1 / 8
+# Backbones shrink an image 32-fold.
 SMALLEST_TILE = 32
-TILES_PER_SUPPORT = 8
+# The long side of a panorama, in short sides. Cameras and screens stay under 2.4.
+PANORAMA_ASPECT = 3
+# The model copes with things that are stretched this much against those in the supports.
+TOLERATED_STRETCH = 2
+# A strip that is thinner than the supports gets no more pieces than this, unless its length calls for them.
+MOST_THIN_PIECES = 64
 
 
-def windows(shape: Sequence[int], tile: Sequence[int], overlap: float = OVERLAP) -> list[Window]:
-    """Evenly spaced windows of `tile` that cover `shape`."""
-    spans = []
-    for length, side in zip(shape[:2], tile, strict=True):
-        side = min(side, length)
-        count = 1 + math.ceil((length - side) / (side * (1 - overlap)))
-        spans.append([slice(start, start + side) for start in np.linspace(0, length - side, count).round().astype(int)])
-    return list(product(spans[0], spans[1]))
+@dataclass(frozen=True)
+class Tiling:
+    """Each span of `rows` with each of `columns` is a tile."""
+
+    rows: Sequence[slice]
+    columns: Sequence[slice]
+
+    @classmethod
+    def cover(cls, shape: Sequence[int], tile: Sequence[int], overlap: float = OVERLAP) -> "Tiling":
+        """Evenly spaced tiles that cover `shape`."""
+        return cls(spread_spans(shape[0], tile[0], overlap), spread_spans(shape[1], tile[1], overlap))
+
+    @classmethod
+    def whole(cls, shape: Sequence[int]) -> "Tiling":
+        return cls.cover(shape, shape)
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.rows) == len(self.columns) == 1
+
+    def windows(self) -> list[Window]:
+        return list(product(self.rows, self.columns))
 
 
-def support_windows(labels: np.ndarray, tile: int) -> list[Window]:
-    """The few windows of a support that teach most: each in turn adds most to the labels seen least so far."""
-    candidates = windows(labels.shape, (tile, tile), overlap=0)
-    counts = np.array([Image.fromarray(labels[window]).histogram()[:IGNORE] for window in candidates])
-    counts = counts[:, counts.any(axis=0)]
-    seen, chosen = np.zeros(counts.shape[1]), list[int]()
-    while len(chosen) < len(candidates) and (len(chosen) < TILES_PER_SUPPORT or not seen.all()):
-        worth = np.log1p(seen + counts).sum(axis=1)
-        worth[chosen] = -1
-        chosen.append(int(worth.argmax()))
-        seen += counts[chosen[-1]]
-    return [candidates[index] for index in sorted(chosen)]
+def spread_spans(total: int, side: int, overlap: float) -> list[slice]:
+    side = min(side, total)
+    count = 1 + math.ceil((total - side) / (side * (1 - overlap)))
+    starts = np.linspace(0, total - side, count).round().astype(int).tolist()
+    return [slice(start, start + side) for start in starts]
 
 
-def stitch(tiles: Iterable[Tensor], places: Sequence[Window], shape: Sequence[int]) -> Tensor:
-    """Blend each window's logits [L, h, w] into the scene's, trusting a window's middle more than its rim."""
-    total, weights = torch.empty(0), torch.empty(0)
-    for logits, window in zip(tiles, places, strict=True):
-        # The scene is kept no finer than either its pixels or the model's output.
-        scales = [min(1, side / (span.stop - span.start)) for side, span in zip(logits.shape[1:], window, strict=True)]
-        if not len(total):
-            weights = torch.zeros([round(side * scale) for side, scale in zip(shape, scales, strict=False)])
-            total = torch.zeros(len(logits), *weights.shape)
-        rows, columns = (slice(round(s.start * by), round(s.stop * by)) for s, by in zip(window, scales, strict=True))
-        height, width = weights[rows, columns].shape
-        weight = torch.outer(*(torch.bartlett_window(side + 2, periodic=False)[1:-1] for side in (height, width)))
-        total[:, rows, columns] += weight * F.interpolate(logits[None], (height, width), mode="bilinear")[0]
-        weights[rows, columns] += weight
-    return total.div_(weights)
+def is_panorama(shape: Sequence[int]) -> bool:
+    """A tall strip is one too."""
+    return max(shape[:2]) >= PANORAMA_ASPECT * min(shape[:2])
+
+
+def is_shaped_like(shape: Sequence[int], other: Sequence[int]) -> bool:
+    stretch = (shape[1] / shape[0]) / (other[1] / other[0])
+    return 1 / TOLERATED_STRETCH <= stretch <= TOLERATED_STRETCH
+
+
+def panorama_piece(shape: Sequence[int], support: Sequence[int]) -> tuple[int, int]:
+    """The height and width of a piece that spans a panorama's short side, and is shaped like a support."""
+    height, width = shape[:2]
+    if height > width:
+        across, along = panorama_piece((width, height), (support[1], support[0]))
+        return along, across
+    shortest = max(SMALLEST_TILE, min(support[1], width // MOST_THIN_PIECES))
+    return height, max(shortest, round(height * support[1] / support[0]))

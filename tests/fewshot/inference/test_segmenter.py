@@ -8,23 +8,9 @@ import torch
 from PIL import Image
 
 from episodes.catalog import open_dataset
-from episodes.synthetic import cells_scene
 from fewshot import InputError, Segmenter
-from fewshot.inference import tiling
-from tests.helpers import BACKBONE, colour_backbone, overlap
-
-
-def scene(seed):
-    image, labels = cells_scene(np.random.default_rng(seed))
-    return image.clip(0, 255).astype(np.uint8), labels
-
-
-IMAGES, LABELS = zip(*map(scene, range(5)), strict=True)
-QUERY, TRUTH = scene(9)
-
-
-def small(**settings):
-    return Segmenter(backbone=colour_backbone(), size=128, **settings)
+from tests.fewshot.inference.samples import IMAGES, LABELS, QUERY, TRUTH, scene, small
+from tests.helpers import BACKBONE, overlap
 
 
 @pytest.fixture(params=["ridge", "patnet"])
@@ -109,15 +95,6 @@ def test_the_default_tiles_a_scene_but_not_a_sharper_photograph(shared):
     sharper = open_dataset("lung", shared / "data").samples[1].read(None)[0]
     untiled = Segmenter(size=224, tile=0).fit(*xrays[0])
     assert (segmenter.predict(sharper).mask == untiled.predict(sharper).mask).all()
-
-
-@pytest.mark.parametrize("shape", [(100, 100), (129, 1000), (777, 40)])
-def test_windows_cover_the_scene(shape):
-    covered = np.zeros(shape, bool)
-    for window in tiling.windows(shape, (128, 128)):
-        assert covered[window].shape == (min(128, shape[0]), min(128, shape[1]))
-        covered[window] = True
-    assert covered.all()
 
 
 def test_a_one_pixel_class_survives_resizing():
