@@ -104,7 +104,15 @@ def _has_outlines(file: Path) -> bool:
 
 
 def _folder_of_masks(path: Path, names: tuple[str, ...]) -> Path | None:
-    return next((folder for folder in folders_named(path, names) if image_files(folder, recursive=True)), None)
+    for folder in folders_named(path, names):
+        if image_files(folder, recursive=True) and not _is_panoptic(folder):
+            return folder
+    return None
+
+
+def _is_panoptic(folder: Path) -> bool:
+    """The pictures of panoptic COCO look like masks, but their colours stand for objects, not for classes."""
+    return any(has_keys(file, "segments_info") for file in files_ending(folder, (".json",)))
 
 
 def _masks_beside_images(folder: Path) -> list[Path]:

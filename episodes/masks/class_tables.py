@@ -41,8 +41,9 @@ class Entry:
 
 def split_cells(lines: Sequence[str], delimiter: str, path: Path) -> list[list[str]]:
     """The stripped cells of each row that is not empty."""
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
     try:
-        rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)]
+        rows = [[cell.replace("\n", " ").strip() for cell in row] for row in reader]
     except csv.Error as error:
         raise InputError(f"{path} is not a valid table: {error}. Save it again as CSV.") from error
     return [row for row in rows if any(row)]
@@ -136,5 +137,6 @@ def _are_numbers(column: list[str]) -> bool:
 
 
 def _colour(cell: str) -> int | None:
+    cell = re.sub(r"\.0+\b", "", cell)  # A spreadsheet may write 255.0.
     match = re.fullmatch(COLOUR, cell) or re.fullmatch(COLOUR, f"#{cell}")
     return packed_colour(match) if match else None

@@ -290,7 +290,14 @@ def test_coco_run_lengths_that_fall_short_are_refused(tmp_path):
         (A | {"c.json": coco({"bbox": [1, 1, 5, 5]})}, "only boxes"),
         (A | {"c.json": coco(CAT | {"category_id": 9})}, "category 9"),
         (A | {"c.json": coco(CAT | {"category_id": None})}, "has no category_id"),
-        (A | {"c.json": coco({"segments_info": []})}, "panoptic"),
+        (
+            {
+                "images/a.png": PICTURE,
+                "annotations/a.png": stripes(1),
+                "annotations/c.json": coco({"segments_info": []}),
+            },
+            "is panoptic COCO",
+        ),
         ({"images/a.png": PICTURE, "masks/task-1.png": stripes(1)}, r"a\.png has no mask.*task-1\.png"),
         (A | {"c.json": coco(CAT | {"image_id": 9})}, "image 9"),
         (A | {"c.json": coco({"segmentation": {"size": [40, 60], "counts": [5, 5]}})}, "do not add up"),

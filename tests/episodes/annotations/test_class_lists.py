@@ -49,6 +49,7 @@ def test_names_by_index(tmp_path, text):
     [
         "name,r,g,b\nbackground,0,0,0\ncell,255,0,0\ncell wall,0,128,255",
         "Blue;Green;Red;Class;Count\n0;0;0;background;9\n0;0;255;cell;9\n255;128;0;cell wall;9",
+        'name,r,g,b\nbackground,0.0,0.0,0.0\ncell,255.0,0.0,0.0\n"cell\nwall",0.0,128.0,255.0',
         "hex,label\n000000,background\n#FF0000,cell\n0080ff,cell wall",
         'name,colour\nbackground,"(0, 0, 0)"\ncell,"255,0,0"\ncell wall,[0 128 255]',
         "# label:color_rgb:parts:actions\nbackground:0,0,0::\ncell:255,0,0:core,rim:\ncell wall:0,128,255::",
