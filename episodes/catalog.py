@@ -38,7 +38,7 @@ def find_benchmarks(datapath: Path) -> list[str]:
 
 
 def find_source(benchmark: str, datapath: Path, options: LabelOptions = DEFAULT_LABEL_OPTIONS) -> Source:
-    """A packed file in `datapath` comes before a benchmark's folder, but after a user's own data, which changes."""
+    """The original files come first. A packed file is read if `datapath` names it, or holds nothing else."""
     require_known(benchmark)
     datapath = Path(datapath).expanduser()
     if is_packed_name(datapath):
@@ -46,15 +46,20 @@ def find_source(benchmark: str, datapath: Path, options: LabelOptions = DEFAULT_
         if store.name != benchmark:
             raise InputError(f"{datapath} holds {store.name}, not {benchmark}. Pass --benchmark {store.name}.")
         return store
-    if benchmark == CUSTOM and (own := find_folder(CUSTOM, datapath, options)):
-        return own
+    if originals := find_folder(benchmark, datapath, options):
+        return originals
     packed = [path for path, holds in packed_files(datapath).items() if holds == benchmark]
     if len(packed) > 1:
         raise InputError(f"{' and '.join(map(str, packed))} each hold {benchmark}. Point --datapath at one of them.")
-    source = open_store(packed[0], options) if packed else find_folder(benchmark, datapath, options)
-    if source is None:
+    if not packed:
         raise nothing_found(datapath, benchmark)
-    return source
+    return open_store(packed[0], options)
+
+
+def pack_notice(dataset: Dataset, datapath: Path) -> str:
+    """What a run says when its data set comes from a packed file."""
+    where = datapath if is_packed_name(datapath) else f"in {datapath}"
+    return f"{dataset.name}: reading the pack {where}, whose images were resized to {dataset.stored_size} px."
 
 
 def nothing_found(datapath: Path, benchmark: str | None = None) -> InputError:

@@ -6,6 +6,7 @@ import pytest
 from episodes.catalog import CDFSS, find_benchmarks, open_dataset
 from episodes.errors import InputError
 from episodes.files import locate
+from episodes.store import pack
 from tests import layouts
 
 
@@ -14,6 +15,13 @@ def test_finds_what_is_there(tmp_path):
     layouts.all_benchmarks(tmp_path / "downloads")
     assert find_benchmarks(tmp_path) == ["pascal", *CDFSS]
     assert find_benchmarks(tmp_path / "downloads/Lung Segmentation") == ["lung"]
+
+
+def test_original_files_come_before_a_pack_that_is_not_named(tmp_path):
+    layouts.lung_prepared(tmp_path)
+    pack("lung", tmp_path, tmp_path / "lung.h5", 4)
+    assert open_dataset("lung", tmp_path).stored_size is None
+    assert open_dataset("lung", tmp_path / "lung.h5").stored_size == 4
 
 
 def test_a_path_inside_a_data_set_is_told_its_folder(tmp_path):
