@@ -51,11 +51,8 @@ def absent_class_areas(model: Model, loader: Loader, dataset: Dataset, shots: in
     for episode in Sampler(dataset, shots, seed=1).take(2 * count):
         others = [sample for sample in dataset.samples if episode.class_name not in sample.classes]
         if others:
-            supports, query = loader.batch([episode]), others[random.integers(len(others))]
-            image = loader.batch([replace(episode, query=query, class_name=query.classes[0], supports=(query,))])
-            logits = model.method.predict(
-                model.method.prepare(supports.supports, supports.support_masks), image.queries
-            )
+            batch = loader.batch([replace(episode, query=others[random.integers(len(others))])])
+            logits = model.method.predict(model.method.prepare(batch.supports, batch.support_masks), batch.queries)
             yield logits.argmax(dim=1).float().mean().item()
 
 
@@ -63,6 +60,7 @@ def main() -> None:
     settings = tyro.cli(AccuracySettings, description=__doc__)
     model = build_model(settings).adapting(settings.tfi, settings.tfi_lr)
     model.method.requires_grad_(False)
+    print(f"{model.architecture.method}, with --tfi {model.architecture.tfi}\n")
     print("| domain | shots | mIoU | all foreground | absent class: empty | under 1% |\n" + "|---" * 6 + "|")
     for domain in settings.domains:
         images = len(reporting_half(domain, settings.datapath, 1).samples)

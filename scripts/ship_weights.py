@@ -18,7 +18,9 @@ def ship(checkpoints: tyro.conf.Positional[tuple[Path, ...]]) -> None:
     first = members[0]
     model = first.architecture
     if BACKBONES.get(model.method) != model.backbone:
-        raise SystemExit(f"The package has no place for {model.method} on {model.backbone}. See fewshot/shipped.py.")
+        raise SystemExit(
+            f"The package has no place for {model.method} on {model.backbone}. See fewshot/models/shipped.py."
+        )
     if any(member.architecture.options.get("normalizer") not in (None, "adapter") for member in members):
         raise SystemExit("An adapter can be left out, but a head needs the normalizer that it was trained with.")
     model = replace(model, options={key: value for key, value in model.options.items() if key != "normalizer"})

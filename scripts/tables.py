@@ -14,7 +14,7 @@ from episodes.files.atomic import atomic_write
 from episodes.sampling.loader import Loader
 from episodes.sampling.sampler import Episode, Sampler
 from fewshot.checkpoints.file import Checkpoint
-from fewshot.evaluation.metrics import RESAMPLES, Scores
+from fewshot.evaluation.metrics import Scores
 from fewshot.evaluation.scoring import score_episodes
 from fewshot.models.build import Model, build_model
 from fewshot.models.feature_cache import attach_cache
@@ -43,9 +43,9 @@ class Experiment:
         if not path.exists():
             scores = compute()
             with atomic_write(path) as unfinished, unfinished.open("wb") as file:
-                np.savez(file, classes=scores.classes, counts=scores.counts)
+                np.savez(file, **{key: value for key, value in vars(scores).items() if value is not None})
         with np.load(path) as stored:
-            return Scores(stored["classes"], stored["counts"])
+            return Scores(**stored)
 
     def on_domains(self, name: str, weights: Path, tfi: str, shots: int, count: int) -> list[Scores]:
         """A model's scores on each domain. Every model gets the same episodes."""
@@ -84,16 +84,10 @@ def mean_miou(domains: Sequence[Scores]) -> float:
 
 def gain(ours: Sequence[Scores], *others: Sequence[Scores]) -> str:
     """The gain in mIoU over the others' mean, averaged over domains, with its paired 95% interval."""
-    random = np.random.default_rng(0)
-
-    def resampled() -> float:
-        draws = [random.integers(len(scores.counts), size=len(scores.counts)) for scores in ours]
-        means = [mean_miou([each[draw] for each, draw in zip(run, draws, strict=True)]) for run in (ours, *others)]
-        return means[0] - float(np.mean(means[1:]))
-
-    low, high = np.percentile([resampled() for _ in range(RESAMPLES)], [2.5, 97.5])
+    margins = [scores.margin(against=[run[domain] for run in others]) for domain, scores in enumerate(ours)]
+    margin = np.linalg.norm(margins) / len(margins)  # The domains share no images, so their variances add.
     difference = mean_miou(ours) - np.mean([mean_miou(run) for run in others])
-    return f"{difference:+.1f} ± {(high - low) / 2:.1f}".replace("-", "−")
+    return f"{difference:+.1f} ± {margin:.1f}".replace("-", "−")
 
 
 def median_seconds(jobs: dict[str, Sequence[Callable[[], object]]]) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """Which images make up each episode, for every data set."""
 
-from collections.abc import Container
+from collections import Counter
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,10 +23,19 @@ class Sampler:
     """An endless sequence of episodes, of which each depends on (seed, index) alone.
 
     Supports are distinct and never the query. More shots keep an episode's query and its first supports.
-    The ids in `supports_only` are never queries.
+    The ids in `supports_only` are never queries. `originals` gives the id of the image of which another is an exact
+    copy; neither then supports the other.
     """
 
-    def __init__(self, dataset: Dataset, shots: int, seed: int, supports_only: Container[str] = ()) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        shots: int,
+        seed: int,
+        supports_only: Container[str] = (),
+        originals: Mapping[str, str] | None = None,
+    ) -> None:
+        self.originals = originals or {}
         self.dataset, self.shots, self.seed = dataset, shots, seed
         self.members = members_by_class(dataset)
         if not self.members:
@@ -39,15 +49,26 @@ class Sampler:
                 f"Class {name!r} of {dataset.name} has {len(fewest)} image(s), such as {fewest[0].id}, but a "
                 f"{shots}-shot episode needs {shots + 1}. {lower} images of that class."
             )
-        self.queries = {
-            name: [position for position, sample in enumerate(members) if sample.id not in supports_only]
-            for name, members in self.members.items()
-        }
-        self.names = [name for name, queries in self.queries.items() if queries]
-        if not self.names:
+        if all(sample.id in supports_only for members in self.members.values() for sample in members):
             raise InputError(f"The checkpoint was trained on every image of {dataset.name}. Evaluate on other images.")
+        self.queries = {name: self.possible_queries(name, supports_only) for name in self.members}
+        self.names = [name for name, queries in self.queries.items() if queries]
         self.pairs = [(name, query) for name in self.names for query in self.queries[name]]
         self._order = (-1, np.empty(0, int))
+
+    def original(self, sample: Sample) -> str:
+        return self.originals.get(sample.id, sample.id)
+
+    def possible_queries(self, name: str, supports_only: Container[str]) -> list[int]:
+        """Their positions among the class's members."""
+        members = self.members[name]
+        ((original, copies),) = Counter(map(self.original, members)).most_common(1)
+        if len(members) - copies < self.shots:
+            raise InputError(
+                f"{copies} of the {len(members)} images of class {name!r} are the same picture as {original}, which "
+                f"leaves too few supports for a {self.shots}-shot episode. Add other images of that class."
+            )
+        return [position for position, sample in enumerate(members) if sample.id not in supports_only]
 
     def __getitem__(self, index: int) -> Episode:
         random = np.random.default_rng([self.seed, 0, index])
@@ -59,7 +80,8 @@ class Sampler:
             name, query = self.pairs[self.order(epoch)[position]]
         members, chosen = self.members[name], [query]
         while len(chosen) <= self.shots:
-            if (drawn := int(random.integers(len(members)))) not in chosen:
+            drawn = int(random.integers(len(members)))
+            if drawn not in chosen and self.original(members[drawn]) != self.original(members[query]):
                 chosen.append(drawn)
         return Episode(name, members[chosen[0]], tuple(members[each] for each in chosen[1:]))
 

@@ -9,8 +9,10 @@ import torch
 from torch import Tensor
 
 from episodes.errors import InputError
+from episodes.readers.custom import CUSTOM
 from episodes.scenes import ClassTable, Scene, SceneSet, find_scene_sets, open_scenes
 from fewshot.checkpoints.file import Checkpoint
+from fewshot.checkpoints.seen import Seen, read_seen, unite
 from fewshot.closed_set.segmenter import Ensemble
 from fewshot.evaluation.examples import Example, extremes, thumbnail
 from fewshot.evaluation.metrics import Scores, against_the_rest, confusion
@@ -20,6 +22,7 @@ from fewshot.evaluation.row import Row
 from fewshot.evaluation.run import Run
 from fewshot.evaluation.scoring import Progress, count_all
 from fewshot.inference.prediction import winners
+from fewshot.runs.console import say
 from fewshot.settings import SceneEvaluateSettings
 
 
@@ -27,7 +30,12 @@ def evaluate_command(settings: SceneEvaluateSettings) -> list[Section]:
     run = Run(settings)
     ensemble = Ensemble.open(settings)
     architecture = ensemble.model.architecture
-    trained = [Checkpoint.read(path).training_settings for path in settings.load]
+    targets = open_targets(settings, ensemble.classes)
+    trained, seen = [], Seen()
+    for path in settings.load:
+        checkpoint = Checkpoint.read(path)
+        trained.append(checkpoint.training_settings)
+        seen = unite([seen, read_seen(checkpoint, path, [benchmark for benchmark, _ in targets])])
 
     def row(target: SceneSet) -> Row:
         return Row(
@@ -39,15 +47,17 @@ def evaluate_command(settings: SceneEvaluateSettings) -> list[Section]:
             score_size=None,
             notes=[*target.notes, *street_notes(target.name, trained)],
             score=lambda title, progress: score_scenes(ensemble, target, title, settings.nworker, progress),
+            true_pixels=lambda index: count_true_pixels(target.scenes[index], ensemble),
             examples=lambda scores: examples(ensemble, target, scores),
         )
 
-    rows = [row(target) for target in open_targets(settings, ensemble.classes)]
+    rows = [row(without_seen(target, benchmark, seen)) for benchmark, target in targets]
     run.begin(rows, architecture, [model.network for model in ensemble.models], ensemble.model.compute)
     return run.complete()
 
 
-def open_targets(settings: SceneEvaluateSettings, classes: ClassTable) -> list[SceneSet]:
+def open_targets(settings: SceneEvaluateSettings, classes: ClassTable) -> list[tuple[str, SceneSet]]:
+    """Each with the benchmark that it is, since the name of one's own is its folder's."""
     held = {path: find_scene_sets(path) for path in settings.datapath}
     wanted: list[tuple] = [(path, name) for path, names in held.items() for name in names or (None,)]
     if settings.benchmark:
@@ -60,9 +70,28 @@ def open_targets(settings: SceneEvaluateSettings, classes: ClassTable) -> list[S
     targets = [open_scenes(path, "test", name, settings.label_options, classes) for path, name in wanted]
     repeats = Counter(target.name for target in targets)
     return [
-        replace(target, name=f"{target.name} in {path}") if repeats[target.name] > 1 else target
-        for target, (path, _) in zip(targets, wanted, strict=True)
+        (name or CUSTOM, replace(target, name=f"{target.name} in {path}") if repeats[target.name] > 1 else target)
+        for target, (path, name) in zip(targets, wanted, strict=True)
     ]
+
+
+def without_seen(target: SceneSet, benchmark: str, seen: Seen) -> SceneSet:
+    trained_on = seen.among(benchmark, target.scenes)
+    if not trained_on:
+        return target
+    kept = tuple(scene for scene in target.scenes if scene.id not in trained_on)
+    if not kept:
+        raise InputError(f"The network was trained on every image of {target.name}. Give --datapath other images.")
+    note = f"left out {len(trained_on):,} of the {len(target.scenes):,} images, as the network was trained on them"
+    say(f"{target.name}: {note}.")
+    return replace(target, scenes=kept, notes=(*target.notes, note))
+
+
+def count_true_pixels(scene: Scene, ensemble: Ensemble) -> np.ndarray:
+    """→ [scored classes, 2]: the pixels of the other classes, and of this one."""
+    classes = len(ensemble.classes.names)
+    pixels = np.bincount(scene.read()[1].ravel(), minlength=classes)[:classes]
+    return np.column_stack([pixels.sum() - pixels, pixels])[ensemble.model.architecture.options["scored"]]
 
 
 def score_scenes(

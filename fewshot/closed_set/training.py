@@ -3,11 +3,12 @@
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from torch import nn
+from timm.layers import convert_sync_batchnorm
 
 from episodes.augment import make_recipe
 from episodes.errors import InputError
 from episodes.scenes import find_scene_sets, open_scenes
+from fewshot.checkpoints.seen import record_seen
 from fewshot.closed_set.crops import Crops, chosen_classes, suitable_size
 from fewshot.closed_set.model import load_model, new_model
 from fewshot.closed_set.task import RATES, SceneTask
@@ -43,7 +44,8 @@ def train_command(settings: SceneTrainSettings) -> Path:
             plain = Crops(source, model.architecture.size, make_recipe("a3"), seed=0)
             match_pretrained(model.network, model.logits, plain.batch(range(MATCHED_CROPS))[0])
     if processes.count() > 1 and model.compute.device.type == "cuda":
-        nn.SyncBatchNorm.convert_sync_batchnorm(model.network)
+        # Torch's own converter drops the activations that timm fuses into its BatchNorm layers.
+        convert_sync_batchnorm(model.network)
     held_out = open_scenes(settings.datapath, "val", *where, model.classes)
     held_out = replace(held_out, scenes=held_out.scenes[:: 1 + len(held_out.scenes) // VALIDATION_IMAGES])
     for note in source.notes:
@@ -64,7 +66,10 @@ def train_command(settings: SceneTrainSettings) -> Path:
     )
     task = SceneTask(model, Crops(source, built["size"], recipe, settings.seed), held_out, settings)
     data = f"{len(source.scenes)} images and {len(model.classes.names)} classes of {source.name}"
-    return run.train(task, model, settings, f"on {data} ({model.compute.device}, {model.compute.precision})", encoder)
+    about = f"on {data} ({model.compute.device}, {model.compute.precision})"
+    taught = source.scenes if settings.steps else ()
+    saved = record_seen(model.checkpoint, run.start, str(settings.benchmark), taught)
+    return run.train(task, saved, settings, about, encoder)
 
 
 def revt_command(settings: SceneRevtSettings) -> Path:

@@ -1,14 +1,25 @@
 """`fewshot evaluate`."""
 
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from episodes.dataset import Sample
+from episodes.errors import InputError
 from episodes.sampling.episode_list import write_episode_list
 from episodes.sampling.loader import Loader
+from episodes.sampling.sampler import Episode
 from fewshot.evaluation.examples import episode_examples
+from fewshot.evaluation.false_alarms import empty_episodes
+from fewshot.evaluation.metrics import Scores
 from fewshot.evaluation.plan import make_plan
 from fewshot.evaluation.published import protocol_notes
+from fewshot.evaluation.record import Record
 from fewshot.evaluation.report import Section
 from fewshot.evaluation.row import Row
 from fewshot.evaluation.run import EPISODES_FILE, Run
-from fewshot.evaluation.scoring import score_episodes
+from fewshot.evaluation.scoring import Progress, score_episodes
 from fewshot.models.build import build_model
 from fewshot.models.feature_cache import attach_cache
 from fewshot.settings import BENCHMARK_SIZE, EvaluateSettings
@@ -19,30 +30,56 @@ DECODED_IMAGE_BYTES = 2 * 10**9
 def evaluate(settings: EvaluateSettings) -> list[Section]:
     """Score the model, write the run's folder, and print the table."""
     run = Run(settings)
+    score_size = choose_score_size(settings, run.resumed)
     plan = make_plan(settings)
     model = build_model(settings).adapting(settings.tfi, settings.tfi_lr)
     method, size = model.method, model.architecture.size
     attach_cache(method.backbone, settings.cache_gb, plan.images)
-    score_size = None if settings.original_size else settings.size or BENCHMARK_SIZE
     loader = Loader(size, score_size, DECODED_IMAGE_BYTES)
 
+    def score(episodes: Sequence[Episode], title: str, progress: Progress) -> Scores:
+        return score_episodes(method, episodes, loader, title, settings.bsz, settings.nworker, progress)
+
     def row(benchmark: str, shots: int) -> Row:
-        dataset, runs = plan.datasets[benchmark], plan.sets[benchmark, shots]
+        target, runs = plan.targets[benchmark], plan.sets[benchmark, shots]
         episodes, lengths = [episode for each in runs for episode in each], [len(each) for each in runs]
+        empty = empty_episodes(target.empty_images, episodes)
         return Row(
             benchmark=benchmark,
             nshot=shots,
             runs=lengths,
-            images=[(episode.query, *episode.supports) for episode in episodes],
+            images=images_of(episodes),
+            originals=target.originals,
             class_names=[episode.class_name for episode in episodes],
             score_size=score_size,
-            notes=[*dataset.notes, *protocol_notes(dataset, lengths, size, score_size)],
-            score=lambda title, progress: score_episodes(
-                method, episodes, loader, title, settings.bsz, settings.nworker, progress
-            ),
+            adaptation=model.architecture.tfi,
+            notes=[*target.dataset.notes, *protocol_notes(target.dataset, lengths, size, score_size)],
+            score=partial(score, episodes),
+            true_pixels=lambda index: count_true_pixels(loader, episodes[index]),
             examples=lambda scores: episode_examples(method, loader, episodes, scores),
+            empty_images=images_of(empty),
+            score_empty=partial(score, empty) if empty else None,
         )
 
     rows = [row(*key) for key in plan.sets]
-    run.begin(rows, model.architecture, [method, method.backbone.maps], model.compute, fold=plan.fold)
+    networks = [method, method.backbone.maps]
+    run.begin(rows, model.architecture, networks, model.compute, fold=plan.fold, score_size=score_size)
     return run.complete(lambda: write_episode_list(run.folder / EPISODES_FILE, plan.sets, plan.fold))
+
+
+def choose_score_size(settings: EvaluateSettings, resumed: Record | None) -> int | None:
+    """None is each mask's own size. A resumed run goes on at the size at which it began."""
+    if settings.original_size and settings.score_size:
+        raise InputError("--score-size and --original-size both set the size of scoring. Give one of them.")
+    if settings.original_size:
+        return None
+    began_at = resumed.tallies[0].score_size if resumed else None
+    return settings.score_size or began_at or BENCHMARK_SIZE
+
+
+def images_of(episodes: Sequence[Episode]) -> list[tuple[Sample, ...]]:
+    return [(episode.query, *episode.supports) for episode in episodes]
+
+
+def count_true_pixels(loader: Loader, episode: Episode) -> np.ndarray:
+    return np.bincount(loader.batch([episode]).query_masks.numpy().ravel(), minlength=2)[:2]

@@ -1,4 +1,4 @@
-"""Gains over earlier evaluations. Pairing the episodes gives narrower intervals than two scores have alone."""
+"""Gains over earlier evaluations. Pairing the runs gives narrower intervals than two scores have alone."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,11 +32,20 @@ class Earlier:
         if not (tally := tallies.get(row.title)):
             raise InputError(f"{start} it has no {row.title}, only {', '.join(tallies)}. Evaluate the same rows.")
         if difference := tally.difference(row):
-            same = f"at its size, with --replay {self.folder / 'episodes.json'}" if row.nshot else "on its data"
-            raise InputError(f"{start} its {row.title} {difference}. Evaluate {same}.")
+            raise InputError(f"{start} its {row.title} {difference}. {self.advice(tally, row)}")
         if not tally.finished:
             raise InputError(f"{start} its {row.title} is not finished. Finish it with --resume.")
         return tally
+
+    def advice(self, tally: Tally, row: Row) -> str:
+        if not row.nshot:
+            return "Evaluate on its data, and on none that either network was trained on."
+        if tally.score_size != row.score_size:
+            return f"Give --score-size {tally.score_size}." if tally.score_size else "Give --original-size."
+        return (
+            f"Evaluate with --replay {self.folder / 'episodes.json'}. If this checkpoint was trained on some of those "
+            "images, evaluate it first, and replay its episodes for the other."
+        )
 
     def comparison(self, row: Row, ours: Scores) -> Comparison | None:
         theirs = Scores(ours.classes, self.tally(row).counts.numpy())
@@ -46,6 +55,7 @@ class Earlier:
         runs = theirs.split(row.runs)
         return Comparison(
             logpath=str(self.folder),
+            adaptation=self.record.model.get("tfi"),
             miou=mean_miou(runs),
             miou_gain=mean_miou(ours.split(row.runs)) - mean_miou(runs),
             miou_gain_margin=ours.margin(against=theirs),

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-RESAMPLES = 1000
+from fewshot.evaluation import intervals
 
 
 def confusion(predicted: Tensor, truth: Tensor, labels: int = 2) -> Tensor:
@@ -42,17 +42,16 @@ class Scores:
 
     classes: np.ndarray
     counts: np.ndarray
-
-    @classmethod
-    def join(cls, runs: Sequence["Scores"]) -> "Scores":
-        return cls(np.concatenate([run.classes for run in runs]), np.concatenate([run.counts for run in runs]))
+    images: np.ndarray | None = None
+    """The ids of each episode's query and supports, [E, 1 + shots]. Without them, no two episodes share an image."""
 
     def split(self, lengths: Sequence[int]) -> list["Scores"]:
-        """Undo `join`."""
+        """Into runs of these lengths."""
         return [self[run] for run in np.split(np.arange(len(self.counts)), np.cumsum(lengths)[:-1])]
 
     def __getitem__(self, episodes: np.ndarray) -> "Scores":
-        return Scores(self.classes[episodes], self.counts[episodes])
+        images = None if self.images is None else self.images[episodes]
+        return Scores(self.classes[episodes], self.counts[episodes], images)
 
     @property
     def per_class(self) -> dict[str, float]:
@@ -75,12 +74,8 @@ class Scores:
         """What calling every pixel foreground would count."""
         return Scores(self.classes, self.counts.sum(axis=-1, keepdims=True) * np.array([0, 1]))
 
-    def margin(self, against: "Scores | None" = None) -> float:
-        """Half-width of the 95% bootstrap interval of mIoU, or of its gain `against` scores of the same episodes."""
-        # Sorting numbers is faster than sorting names.
-        numbered = np.unique(self.classes, return_inverse=True)[1].reshape(self.classes.shape)
-        ours, theirs = Scores(numbered, self.counts), against and Scores(numbered, against.counts)
-        random = np.random.default_rng(0)
-        draws = (random.integers(len(numbered), size=len(numbered)) for _ in range(RESAMPLES))
-        low, high = np.percentile([ours[d].miou - (theirs[d].miou if theirs else 0) for d in draws], [2.5, 97.5])
-        return float(high - low) / 2
+    def margin(self, against: "Scores | Sequence[Scores]" = ()) -> float:
+        """Half-width of the 95% interval of mIoU, or of its gain `against` (the mean of) others on these episodes."""
+        others = [against] if isinstance(against, Scores) else against
+        images = np.arange(len(self.counts))[:, None] if self.images is None else self.images
+        return intervals.margin(self.classes, images, self.counts, [other.counts for other in others])

@@ -22,6 +22,13 @@ FEW_SHOT = {
     "ABCDFSS, ResNet-50": {1: (42.6, 45.7, 79.8, 74.6), 5: (49.0, 53.3, 81.4, 76.2)},
     "HERA, DINOv3-L": {1: (44.6, 61.2, 85.8, 81.6), 5: (63.4, 73.6, 87.9, 86.7)},
 }
+# What each of those does at test time.
+ADAPTATIONS = {
+    "HSNet, ResNet-50": "none",
+    "PATNet, ResNet-50": "its TFI, as --tfi paper",
+    "ABCDFSS, ResNet-50": "its own",
+    "HERA, DINOv3-L": "its own",
+}
 # mIoU on the first of STREETS, after training on GTA5.
 CLOSED_SET = {
     "No normalizer, ResNet-50": (28.95, 25.14, 28.18),
@@ -66,7 +73,7 @@ def source_notes(benchmark: str, fold: int, trained: dict[str, Any]) -> list[str
     """`trained` are the checkpoint's training settings, if it has any."""
     source = trained.get("benchmark")
     if benchmark == "pascal":
-        seen = source == "pascal" and (trained["fold"] != fold or fold == ALL_CLASSES_FOLD)
+        seen = source == "pascal" and (trained.get("fold") != fold or fold == ALL_CLASSES_FOLD)
         notes = ["the checkpoint was trained on these classes"] if seen else []
         return notes + (["all 20 classes, not one of folds 0 to 3"] if fold == ALL_CLASSES_FOLD else [])
     if benchmark not in CDFSS or source is None:

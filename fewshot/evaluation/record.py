@@ -2,19 +2,27 @@
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
+import msgspec
 import torch
 from torch import Tensor
 
 from episodes.errors import InputError
+from episodes.files.schema import require
 from fewshot.checkpoints.tensor_files import read_tensors, write_tensors
 from fewshot.evaluation.examples import Example
 from fewshot.evaluation.row import Row, row_title
 
-FORMAT, VERSION = "fewshot counts", 1
+FORMAT, VERSION = "fewshot counts", 2
 COUNTS_FILE = "counts.safetensors"
-TENSORS = ("counts", "stamps")
+TENSORS = ("counts", "stamps", "empty_counts", "empty_stamps")
+
+Positive = Annotated[int, msgspec.Meta(ge=1)]
+
+
+def nothing_counted() -> Tensor:
+    return torch.zeros(0, dtype=torch.int64)
 
 
 @dataclass(kw_only=True)
@@ -23,15 +31,18 @@ class Tally:
 
     benchmark: str
     nshot: int
-    runs: list[int]
+    runs: Annotated[list[Positive], msgspec.Meta(min_length=1)]
     episodes_hash: str
-    score_size: int | None
-    counts: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64))
+    score_size: Positive | None
+    counts: Tensor = field(default_factory=nothing_counted)
     """Of the first E episodes, as in `Scores`."""
-    stamps: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64))
-    """[E, 1 + shots] checksums of their images and masks."""
+    stamps: Tensor = field(default_factory=nothing_counted)
+    """[E, 1 + shots] checksums of their images and masks. Counts of version 1 come without."""
+    empty_counts: Tensor = field(default_factory=nothing_counted)
+    empty_stamps: Tensor = field(default_factory=nothing_counted)
+    """The same two for the episodes whose query shows no class."""
     seconds: float = 0
-    """What counting them took."""
+    """What `counts` took."""
     examples: list[Example] = field(default_factory=list)
 
     @classmethod
@@ -52,11 +63,16 @@ class Tally:
         if self.score_size != row.score_size:
             return f"is scored at {size_name(self.score_size)}, not at {size_name(row.score_size)}"
         if self.runs != row.runs:
-            then, now = (f"{len(runs)} x {runs[0]}" if row.nshot else runs[0] for runs in (self.runs, row.runs))
+            then, now = (describe_runs(runs) if row.nshot else runs[0] for runs in (self.runs, row.runs))
             return f"has {then} {'episodes' if row.nshot else 'images'}, not {now}"
         if self.episodes_hash != row.episodes_hash:
             return "has other episodes" if row.nshot else "has other images or classes"
         return None
+
+
+class Version(msgspec.Struct):
+    format: Literal["fewshot counts"]
+    version: Positive
 
 
 @dataclass(frozen=True)
@@ -64,7 +80,7 @@ class Record:
     model: dict[str, Any]
     settings: dict[str, Any]
     weights_hash: str
-    tallies: list[Tally]
+    tallies: Annotated[list[Tally], msgspec.Meta(min_length=1)]
 
     def save(self, folder: Path) -> None:
         rows = list(map(asdict, self.tallies))
@@ -75,28 +91,35 @@ class Record:
     @classmethod
     def read(cls, folder: Path) -> "Record":
         path = folder / COUNTS_FILE
-        damaged = InputError(f"{path} is damaged, or is not an evaluation's. Copy it again, or evaluate anew.")
         try:
             tensors, header = read_tensors(path)
-            if header["format"] != FORMAT:
-                raise KeyError("format")
-            if header["version"] <= VERSION:
-                tallies = [read_tally(row, tensors, index) for index, row in enumerate(header["tallies"])]
-                return cls(dict(header["model"]), dict(header["settings"]), header["weights_hash"], tallies)
-        except (InputError, KeyError, TypeError, ValueError) as error:
-            raise damaged from error
+            version = msgspec.convert(header, Version).version
+            if version <= VERSION:
+                record = msgspec.convert(header, cls)
+                for index, tally in enumerate(record.tallies):
+                    # Version 1 has no empty episodes, and stamps that were made in another way.
+                    for name in TENSORS if version > 1 else ("counts",):
+                        setattr(tally, name, tensors[f"{name}.{index}"])
+                    check_counts(tally, is_stamped=version > 1)
+                return record
+        except (InputError, KeyError, ValueError, msgspec.ValidationError) as error:
+            raise InputError(
+                f"{path} is damaged, or is not an evaluation's. Copy it again, or evaluate anew."
+            ) from error
         raise InputError(f"{path} was written by a newer fewshot. Upgrade fewshot to open it.")
 
 
-def read_tally(row: dict[str, Any], tensors: dict[str, Tensor], index: int) -> Tally:
-    row |= {name: tensors[f"{name}.{index}"] for name in TENSORS}
-    row["examples"] = [Example(**each) for each in row["examples"]]
-    tally = Tally(**row)
-    counted = len(tally.counts)
-    shaped = tally.counts.shape[-2:] == (2, 2) and tally.stamps.shape == (counted, 1 + tally.nshot)
-    if counted > sum(tally.runs) or (counted and not shaped):
-        raise ValueError("The counts do not fit their row.")
-    return tally
+def check_counts(tally: Tally, is_stamped: bool) -> None:
+    for counts, stamps in ((tally.counts, tally.stamps), (tally.empty_counts, tally.empty_stamps)):
+        require(counts.dtype == stamps.dtype == torch.int64, "they are not whole numbers")
+        if counts.shape != (0,) or stamps.shape != (0,):
+            require(counts.ndim == (3 if tally.nshot else 4) and counts.shape[-2:] == (2, 2), "they are no matrices")
+            require(not is_stamped or stamps.shape == (len(counts), 1 + tally.nshot), "their stamps do not fit")
+    require(len(tally.counts) <= sum(tally.runs), "they do not fit their row")
+
+
+def describe_runs(lengths: list[int]) -> str:
+    return f"{len(lengths)} x {lengths[0]}" if len(set(lengths)) == 1 else " + ".join(map(str, lengths))
 
 
 def size_name(score_size: int | None) -> str:

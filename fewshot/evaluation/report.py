@@ -9,11 +9,11 @@ import jinja2
 
 from episodes.files.atomic import atomic_write
 from fewshot.evaluation.examples import Example
-from fewshot.evaluation.published import published_scores
+from fewshot.evaluation.published import ADAPTATIONS, published_scores
 from fewshot.evaluation.record import Record
 from fewshot.evaluation.results import Result
 from fewshot.evaluation.row import row_title
-from fewshot.evaluation.table import cells, gain, headings, printable
+from fewshot.evaluation.table import cells, explanations, gain, headings, printable
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ def write_report(path: Path, record: Record, compared: Mapping[str, Record], sec
         compared=list(compared),
         differences=differences([record, *compared.values()]),
         columns=headings([section.result for section in sections]),
+        explanations=explanations([section.result for section in sections]),
+        published_adaptations=ADAPTATIONS,
         sections=sections,
         # A closed-set class's bar has its colour in the pictures, and so is their legend.
         class_colours=dict(zip(classes["names"], classes["colours"], strict=True)) if classes else {},

@@ -4,9 +4,13 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from fewshot.evaluation.metrics import Scores
+import numpy as np
 
-FORMAT, VERSION = "fewshot results", 1
+from fewshot.evaluation.false_alarms import FalseAlarms
+from fewshot.evaluation.metrics import Scores
+from fewshot.evaluation.row import Row
+
+FORMAT, VERSION = "fewshot results", 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,10 +18,11 @@ class Comparison:
     """An earlier evaluation's scores on the same episodes, and the gain over it."""
 
     logpath: str
+    adaptation: str | None
     miou: float
     miou_gain: float
     miou_gain_margin: float
-    """Half-width of the gain's 95% interval, from resampling the episodes in pairs."""
+    """Half-width of the gain's 95% interval, from leaving each image out of both runs in turn."""
     per_class: dict[str, float]
 
 
@@ -30,15 +35,24 @@ class Result:
 
     benchmark: str
     nshot: int
+    adaptation: str | None
+    """The test-time adaptation (--tfi) that made the scores."""
     episodes: int
+    """In the first run."""
+    images: int
+    """The distinct images in all runs, as queries or as supports."""
+    queries: int
+    """Those of them that were queries."""
     miou: float
     fb_iou: float | None = None
     miou_margin: float
-    """Half-width of the 95% interval, from resampling the episodes."""
+    """Half-width of the 95% interval, from leaving each distinct image out in turn."""
     miou_std: float | None
     fb_iou_std: float | None = None
     all_foreground_miou: float | None = None
     all_foreground_fb_iou: float | None = None
+    false_alarms: FalseAlarms | None = None
+    """On those of one's own images that show no class, if there are any."""
     per_class: dict[str, float]
     runs: list[dict[str, float]]
     seconds_per_episode: float
@@ -46,21 +60,22 @@ class Result:
     comparisons: list[Comparison]
 
 
-def summarise(
-    benchmark: str, nshot: int, runs: Sequence[Scores], seconds: float, notes: list[str], gains: list[Comparison]
-) -> Result:
-    everything = Scores.join(runs)
+def summarise(row: Row, everything: Scores, seconds: float, gains: list[Comparison]) -> Result:
+    runs, nshot, ids = everything.split(row.runs), row.nshot, row.image_ids
     result = Result(
-        benchmark=benchmark,
+        benchmark=row.benchmark,
         nshot=nshot,
-        episodes=len(runs[0].classes),
+        adaptation=row.adaptation,
+        episodes=row.runs[0],
+        images=len(np.unique(ids)),
+        queries=len(np.unique(ids[:, 0])),
         miou=mean_miou(runs),
         miou_margin=everything.margin(),
         miou_std=deviation([run.miou for run in runs]),
         per_class=mean_per_class(runs),
         runs=[{"miou": run.miou} | ({"fb_iou": run.fb_iou} if nshot else {}) for run in runs],
         seconds_per_episode=seconds / len(everything.classes),
-        notes=notes,
+        notes=row.notes,
         comparisons=gains,
     )
     if not nshot:

@@ -3,8 +3,11 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from episodes.errors import InputError
-from fewshot.evaluation.record import Record
+from episodes.files.threads import in_threads
+from fewshot.evaluation.record import Record, Tally
 from fewshot.evaluation.row import Row
 from fewshot.evaluation.stamps import Stamper
 from fewshot.settings import flag
@@ -40,9 +43,21 @@ def changes(earlier: Record, now: Record, rows: Sequence[Row], stamper: Stamper)
     for tally, row in zip(earlier.tallies, rows, strict=True):
         if difference := tally.difference(row):
             yield f"does not match this one: its {row.title} {difference}"
-        # Only what was counted matters, so a damaged image that stopped the run can be repaired.
-        for episode, place in (stamper(row.images[: len(tally.counts)]) != tally.stamps).nonzero().tolist():
-            yield f"began on other data: image {row.images[episode][place].id} of {row.benchmark} or its mask changed"
+        for name in changed_images(tally, row, stamper):
+            yield f"began on other data: image {name} of {row.benchmark} or its mask changed"
+
+
+def changed_images(tally: Tally, row: Row, stamper: Stamper) -> Iterator[str]:
+    """Only what was counted matters, so a damaged image that stopped the run can be repaired."""
+    counted = row.images[: len(tally.counts)]
+    if len(tally.stamps) == len(counted):
+        for episode, place in (stamper(counted) != tally.stamps).nonzero().tolist():
+            yield counted[episode][place].id
+        return
+    # Counts without stamps still say how many pixels each query's mask had of each label.
+    for episode, pixels in enumerate(in_threads(row.true_pixels, range(len(counted)), "Checking masks")):
+        if not np.array_equal(pixels, tally.counts[episode].sum(dim=-1).numpy()):
+            yield counted[episode][0].id
 
 
 def as_typed(value: object) -> str:

@@ -1,9 +1,11 @@
 """The work behind one row of results, described alike for episodes and for closed-set images."""
 
 import hashlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+
+import numpy as np
 
 from episodes.dataset import Sample
 from episodes.scenes import Scene
@@ -22,14 +24,28 @@ class Row:
     """How many episodes each run has."""
     images: Sequence[Sequence[Sample | Scene]]
     """Each episode's query and supports, run after run."""
+    originals: Mapping[str, str] = field(default_factory=dict)
+    """For each exact copy of an image, that image's id."""
     class_names: Sequence[str]
     """Each episode's class; or the classes on which every image is scored."""
     score_size: int | None
     """None is each mask's own size."""
+    adaptation: str | None = None
+    """The --tfi in effect. A closed-set network has no such choice."""
     notes: list[str]
     score: Callable[[str, Progress], Scores]
     """Takes the progress bar's title."""
+    true_pixels: Callable[[int], np.ndarray]
+    """An episode's counts summed over the predicted labels, from its mask alone."""
     examples: Callable[[Scores], list[Example]]
+    empty_images: Sequence[Sequence[Sample]] = ()
+    score_empty: Callable[[str, Progress], Scores] | None = None
+    """As `images` and `score`, for the episodes whose query shows no class."""
+
+    @property
+    def image_ids(self) -> np.ndarray:
+        """[episodes, 1 + shots], in which a copy goes by its original's id."""
+        return np.array([[self.originals.get(image.id, image.id) for image in images] for images in self.images])
 
     @cached_property
     def episodes_hash(self) -> str:

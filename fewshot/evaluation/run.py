@@ -13,7 +13,8 @@ from fewshot.checkpoints.ancestry import digest
 from fewshot.checkpoints.file import Architecture
 from fewshot.evaluation import results
 from fewshot.evaluation.comparison import Earlier, refuse_other_masks
-from fewshot.evaluation.record import COUNTS_FILE, Record, Tally
+from fewshot.evaluation.false_alarms import FalseAlarms, count_false_alarms
+from fewshot.evaluation.record import COUNTS_FILE, Record, Tally, nothing_counted
 from fewshot.evaluation.report import Section, write_report
 from fewshot.evaluation.resuming import refuse_changes
 from fewshot.evaluation.row import Row
@@ -77,12 +78,21 @@ class Run:
         if self.resumed:
             refuse_changes(self.folder, self.resumed, self.record, rows, self.stamper)
             tallies = self.resumed.tallies
+            for row, tally in zip(rows, tallies, strict=True):
+                self.take_over(row, tally)
             done, total = sum(len(tally.counts) for tally in tallies), sum(len(row.images) for row in rows)
             say(f"Resuming with {done:,} of {total:,} {'episodes' if rows[0].nshot else 'images'} counted.")
         # Other machines may not see the folder.
         self.record = replace(self.record, tallies=processes.from_writer(tallies))
         if self.settings.overwrite and processes.writes():
             self.clear()
+
+    def take_over(self, row: Row, tally: Tally) -> None:
+        """Make a stopped run's tally, whose counts have been checked, fit to go on with."""
+        tally.stamps = self.stamper(row.images[: len(tally.counts)])
+        # Images with no class are in no ordinary episode, so a change among them costs only their own counts.
+        if not torch.equal(tally.empty_stamps, self.stamper(row.empty_images[: len(tally.empty_counts)])):
+            tally.empty_counts, tally.empty_stamps = nothing_counted(), nothing_counted()
 
     def clear(self) -> None:
         replay = getattr(self.settings, "replay", None)
@@ -117,11 +127,24 @@ class Run:
                 tally.stamps = torch.cat([tally.stamps, self.stamper(row.images[len(tally.stamps) : len(counts)])])
                 self.record.save(self.folder)
 
-        scores = row.score(printable(row.title), Progress(tally.counts, keep))
+        scores = replace(row.score(printable(row.title), Progress(tally.counts, keep)), images=row.image_ids)
         tally.examples = tally.examples or row.examples(scores)
         gains = [gain for earlier in self.compared if (gain := earlier.comparison(row, scores))]
-        result = results.summarise(row.benchmark, row.nshot, scores.split(row.runs), tally.seconds, row.notes, gains)
-        return Section(result, tally.examples)
+        result = results.summarise(row, scores, tally.seconds, gains)
+        return Section(replace(result, false_alarms=self.try_empty_images(row, tally)), tally.examples)
+
+    def try_empty_images(self, row: Row, tally: Tally) -> FalseAlarms | None:
+        if not row.score_empty:
+            return None
+
+        def keep(counts: Tensor) -> None:
+            tally.empty_counts = counts
+            if processes.writes():
+                tally.empty_stamps = self.stamper(row.empty_images[: len(counts)])
+                self.record.save(self.folder)
+
+        scores = row.score_empty(printable(f"{row.title}, no class"), Progress(tally.empty_counts, keep))
+        return count_false_alarms([images[0].id for images in row.empty_images], scores.counts)
 
     def write(self) -> None:
         self.record.save(self.folder)

@@ -64,7 +64,8 @@ def score_episodes(
         return confusion(predict_masks(method, batch), compute.move(batch.query_masks))
 
     counts = count_all(episodes, loader.batch, count, (2, 2), description, step, workers, progress)
-    return Scores(np.array([episode.class_name for episode in episodes]), counts)
+    images = [[sample.id for sample in (episode.query, *episode.supports)] for episode in episodes]
+    return Scores(np.array([episode.class_name for episode in episodes]), counts, np.array(images))
 
 
 def count_all(

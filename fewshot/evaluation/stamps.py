@@ -1,15 +1,20 @@
 """Checksums that tell whether images or masks have changed, without decoding them and wherever they now lie."""
 
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import is_dataclass
-from functools import cache, partial
+from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from episodes.dataset import Sample
+from episodes.scenes import Scene
+from episodes.store.reading import StoredSample
+
 BLOCK, BLOCKS = 1 << 16, 16
+# The attributes in which samples and scenes keep their files, or things that keep files in the same way.
+FILE_ATTRIBUTES = ("image", "mask", "file", "pair", "pairs", "scene")
 
 
 class Stamper:
@@ -18,26 +23,26 @@ class Stamper:
     def __init__(self) -> None:
         self.of_file = cache(file_checksum)
 
-    def __call__(self, episodes: Sequence[Sequence[object]]) -> Tensor:
+    def __call__(self, episodes: Sequence[Sequence[Sample | Scene]]) -> Tensor:
         """Each episode's samples or scenes → [episodes, images]"""
-        stamps = [[zlib.crc32(repr(list(self.numbers(each))).encode()) for each in images] for images in episodes]
-        return torch.tensor(stamps, dtype=torch.int64)
+        return torch.tensor([[self.stamp(each) for each in images] for images in episodes], dtype=torch.int64)
 
-    def numbers(self, value: object) -> Iterator[int]:
-        """Every reader keeps its files, label tables and stored checksums somewhere in its samples' fields."""
-        if isinstance(value, Path):
-            yield self.of_file(value)
-        elif isinstance(value, int):
-            yield value
-        elif isinstance(value, tuple):
-            for part in value:
-                yield from self.numbers(part)
-        elif isinstance(value, Mapping):
-            yield from self.numbers(tuple(sorted(value.items(), key=lambda item: str(item[0]))))
-        elif isinstance(value, partial):
-            yield from self.numbers(value.args)
-        elif is_dataclass(value):
-            yield from self.numbers(tuple(vars(value).values()))
+    def stamp(self, image: Sample | Scene) -> int:
+        """Of its files' bytes and its classes' names. Counts store it, so it must depend on nothing else."""
+        checksums = {image.checksum} if isinstance(image, StoredSample) else set(map(self.of_file, files_of(image)))
+        classes = image.classes if isinstance(image, Sample) else ()
+        return zlib.crc32(ascii([sorted(checksums), list(classes)]).encode())
+
+
+def files_of(holder: object) -> Iterator[Path]:
+    if isinstance(holder, Path):
+        yield holder
+    elif isinstance(holder, tuple):
+        for part in holder:
+            yield from files_of(part)
+    elif holder is not None:
+        for name in FILE_ATTRIBUTES:
+            yield from files_of(getattr(holder, name, None))
 
 
 def file_checksum(path: Path) -> int:

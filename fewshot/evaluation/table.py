@@ -23,18 +23,41 @@ def printable(text: str) -> str:
 
 def cells(result: Result) -> dict[str, str]:
     """A row by its headings. ± is the standard deviation over runs, and beside a gain half its interval."""
-    miou = with_spread(result.miou, result.miou_std)
+    miou = {"mIoU": with_spread(result.miou, result.miou_std), "95% interval": f"± {result.miou_margin:.2f}"}
     gains = {f"gain over {each.logpath}": gain(each) for each in result.comparisons}
     if not result.nshot:
-        return {"target": result.benchmark, "images": str(result.episodes), "mIoU": miou} | gains
-    return {
+        return {"target": result.benchmark, "images": str(result.episodes)} | miou | gains
+    texts = {
         "benchmark": result.benchmark,
         "shots": str(result.nshot),
+        "adaptation": str(result.adaptation),
         "episodes": f"{len(result.runs)} x {result.episodes}",
-        "mIoU": miou,
+        "images": str(result.images) + (f" ({result.queries} as queries)" if result.queries < result.images else ""),
+        **miou,
         "FB-IoU": with_spread(result.fb_iou, result.fb_iou_std),
         "all-foreground mIoU": with_spread(result.all_foreground_miou),
-    } | gains
+    }
+    if alarms := result.false_alarms:
+        texts["false alarms"] = f"{alarms.image_share:.1f}% of {alarms.images}, {alarms.pixel_share:.2f}% of pixels"
+    return texts | gains
+
+
+def explanations(results: Sequence[Result]) -> list[str]:
+    """The sentences below a table."""
+    lines = ["The interval of mIoU comes from the distinct images, however often each is used."]
+    if any(result.miou_std is not None for result in results):
+        lines.append("A ± beside a score is its standard deviation over the runs.")
+    if any(result.false_alarms for result in results):
+        lines.append("False alarms are the images with no class in which one was marked, and the pixels marked.")
+    for result in results:
+        for other in result.comparisons:
+            lines.append("A gain is in mIoU, with its paired 95% interval.")
+            if other.adaptation != result.adaptation:
+                lines.append(
+                    f"The runs differ in adaptation, which is part of the gain: {other.logpath} has "
+                    f"--tfi {other.adaptation}, and this run --tfi {result.adaptation}."
+                )
+    return list(dict.fromkeys(lines))
 
 
 def headings(results: Sequence[Result]) -> list[str]:
@@ -48,9 +71,7 @@ def table(results: Sequence[Result]) -> str:
         named = [cells(result), *({columns[0]: f"  {name}", "mIoU": f"{iou:.2f}"} for name, iou in classes.items())]
         rows += [[row.get(heading, "") for heading in columns] for row in named]
     rows = [list(map(printable, row)) for row in rows]
-    lines = aligned(rows)
-    if any(result.comparisons for result in results):
-        lines += ["", "A gain is in mIoU, with its paired 95% interval."]
+    lines = [*aligned(rows), "", *map(printable, explanations(results))]
     if notes := dict.fromkeys(printable(f"{each.benchmark}: {note}") for each in results for note in each.notes):
         lines += ["", "Not comparable with published scores:" if results[0].nshot else "Notes:", *notes]
     return "\n".join(lines)

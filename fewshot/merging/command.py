@@ -7,6 +7,7 @@ from pathlib import Path
 from episodes.errors import InputError
 from fewshot.checkpoints.ancestry import Lineage, digest
 from fewshot.checkpoints.file import Checkpoint
+from fewshot.checkpoints.seen import read_seen, unite
 from fewshot.checkpoints.tensor_files import prefixed, under
 from fewshot.merging.average import average
 from fewshot.merging.refusals import ancestors, differences
@@ -31,7 +32,7 @@ def merge(settings: MergeSettings) -> Path:
     if settings.recalibrate and not closed_set:
         raise InputError("--recalibrate is for closed-set networks. An episodic backbone's BatchNorm is frozen.")
     for path, member in zip(paths, members, strict=True):
-        for difference in differences(member, donor, prefix):
+        if difference := next(differences(member, donor, prefix), None):
             raise InputError(f"{path} cannot be averaged with {donor_path}: {difference}.")
     used = {path: member for path, member, share in zip(paths, members, shares, strict=True) if share}
     if not settings.allow_unrelated:
@@ -61,7 +62,8 @@ def merge(settings: MergeSettings) -> Path:
         from fewshot.closed_set.recalibration import recalibrated  # Only this needs the closed-set extra.
 
         merged = recalibrated(merged, donor_path, settings)
-    merged.save(settings.out)
+    seen = unite(read_seen(member, path) for path, member in ({donor_path: donor} | used).items())
+    seen.attach(merged).save(settings.out)
     say(f"Wrote the mean of {len(paths)} checkpoints (scope {scope}) to {settings.out}")
     return settings.out
 

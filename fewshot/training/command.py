@@ -4,10 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from episodes.augment import make_recipe
-from episodes.catalog import open_dataset
+from episodes.catalog import open_dataset, pack_notice
 from episodes.errors import InputError
 from episodes.sampling.loader import Augmentation
 from episodes.sampling.sampler import Episode, Sampler, with_enough_images
+from fewshot.checkpoints.seen import record_seen
 from fewshot.cli.data import only_benchmark
 from fewshot.models.build import build_model
 from fewshot.models.feature_cache import attach_cache
@@ -33,6 +34,8 @@ def train(settings: TrainSettings) -> Path:
     benchmark = settings.benchmark or only_benchmark(settings, "pascal")
     settings = replace(settings, benchmark=benchmark, datapath=settings.datapath.resolve(), logpath=run.folder)
     dataset = open_dataset(benchmark, settings.datapath, "train", settings.fold, settings.label_options)
+    if dataset.stored_size:
+        say(pack_notice(dataset, settings.datapath))
     sampler = Sampler(dataset, settings.nshot, settings.seed)
     steps = length(settings, len(sampler.pairs))
     val_episodes = min(VALIDATION_EPISODES, max(10, steps * settings.bsz // 10))
@@ -57,13 +60,16 @@ def train(settings: TrainSettings) -> Path:
     augmentation = Augmentation(settings.seed, settings.views, recipe) if settings.augment else None
     task = EpisodicTask(model, sampler, augmentation, validation, settings)
     about = f"on {len(dataset.samples)} images of {dataset.name} ({model.compute.device}, {model.compute.precision})"
-    return run.train(task, model, settings, about)
+    taught = [sample for sample in dataset.samples if sample.classes] if steps else []
+    return run.train(task, record_seen(model.checkpoint, run.start, benchmark, taught), settings, about)
 
 
 def validation_episodes(settings: TrainSettings) -> list[Episode]:
     """The same episodes at every validation. A `val` split never holds a test class."""
     name = str(settings.val_benchmark or settings.benchmark)
     dataset = open_dataset(name, settings.datapath, "val", settings.fold, settings.label_options)
+    if dataset.stored_size and name != settings.benchmark:
+        say(pack_notice(dataset, settings.datapath))
     dataset = with_enough_images(dataset, settings.nshot)
     if not dataset.classes:
         say(f"{name} has too few held-out images to validate on, so {BEST} will be the last weights.")

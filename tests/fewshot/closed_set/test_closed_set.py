@@ -1,18 +1,22 @@
 import json
 import os
+import shutil
 import signal
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 from safetensors.torch import save_file
+from timm.layers import SyncBatchNormAct
 
 from episodes.synthetic import write_domain
 from fewshot import InputError, Segmenter, closed_set
 from fewshot.checkpoints.file import Checkpoint
 from fewshot.closed_set import SceneSegmenter
+from fewshot.closed_set.model import new_model
 from fewshot.training.loop import Loop
 from tests.helpers import fewshot, random_network, refusal
 
@@ -73,6 +77,38 @@ def test_several_targets_are_scored_by_the_checkpoints_classes(trained, day, tmp
     assert rows[1]["miou"] == pytest.approx(100 * np.mean(counts.diagonal()[unions > 0] / unions[unions > 0]))
 
 
+def test_training_images_are_left_out_wherever_they_lie(trained, day, tmp_path, capsys):
+    moved = shutil.copytree(day, tmp_path / "moved")
+    for path in list(moved.glob("*/*.png")):
+        path.rename(path.with_stem(f"x{path.stem}"))
+    (row,) = closed_set.evaluate(load=trained, datapath=moved, logpath=tmp_path / "out")
+    assert row.episodes == row.images == 2 and "left out 8 of the 10 images" in row.notes[-1]
+    for path in list(moved.glob("*/x[89].png")):
+        path.unlink()
+    start = ("closed-set", "evaluate", "--load", trained, "--datapath", moved, "--logpath", tmp_path / "no")
+    assert "trained on every image of moved" in refusal(capsys, *start)
+
+
+def test_batchnorm_shared_among_gpus_keeps_fused_activations(train, tmp_path, monkeypatch):
+    def stop_with_network(model, *_):
+        raise StopIteration(model.network)
+
+    def on_a_gpu(*arguments):
+        model, encoder = new_model(*arguments)
+        gpu = SimpleNamespace(device=torch.device("cuda"))
+        return SimpleNamespace(
+            network=model.network, classes=model.classes, architecture=model.architecture, compute=gpu
+        ), encoder
+
+    monkeypatch.setattr("fewshot.closed_set.training.processes", SimpleNamespace(count=lambda: 2))
+    monkeypatch.setattr("fewshot.closed_set.training.new_model", on_a_gpu)
+    monkeypatch.setattr("fewshot.closed_set.training.SceneTask", stop_with_network)
+    with pytest.raises(StopIteration) as stopped:
+        fewshot(*train, tmp_path, "--backbone", "mobilenetv3_small_050", "--bsz", 4)
+    norms = [each for each in stopped.value.value.modules() if isinstance(each, torch.nn.SyncBatchNorm)]
+    assert any(isinstance(norm, SyncBatchNormAct) and isinstance(norm.act, torch.nn.Hardswish) for norm in norms)
+
+
 def test_predictions_hold_the_masks_own_values(trained, day, tmp_path):
     fewshot("closed-set", "predict", "--load", trained, "--query", day / "images/0.png", "--out", tmp_path)
     prediction = SceneSegmenter(trained).predict(day / "images/0.png")
@@ -111,7 +147,7 @@ def test_segformer_with_san_saw_from_python(day, tmp_path):
         datapath=str(day), method="segformer", normalizer="san-saw", logpath=tmp_path / "run", **small
     )
     (row,) = closed_set.evaluate(load=folder / "best.safetensors", datapath=day, logpath=tmp_path / "scores")
-    assert row.episodes == 10 and len(row.per_class) == 3
+    assert row.episodes == 2 and len(row.per_class) == 3
     fewshot(
         "covariance",
         "--load",

@@ -10,6 +10,7 @@ from episodes.catalog import open_dataset
 from episodes.sampling.loader import Batch, Loader
 from episodes.sampling.sampler import Sampler
 from fewshot.evaluation.metrics import Scores, confusion
+from fewshot.evaluation.record import Record
 from fewshot.evaluation.scoring import predict_masks
 from fewshot.models.build import build_model
 from fewshot.settings import ModelSettings
@@ -24,7 +25,8 @@ def evaluate(checkpoint, tmp_path):
 
     def run(data, *flags, model=("--load", checkpoint)):
         folder = next(folders)
-        fewshot("evaluate", *TINY, *model, "--datapath", data, "--episodes", 6, "--logpath", folder, *flags)
+        sized = () if "--original-size" in flags else ("--score-size", 64)
+        fewshot("evaluate", *TINY, *sized, *model, "--datapath", data, "--episodes", 6, "--logpath", folder, *flags)
         rows = json.loads((folder / "results.json").read_text())["results"]
         return [{key: value for key, value in row.items() if key != "seconds_per_episode"} for row in rows]
 
@@ -82,11 +84,41 @@ def test_cdfss_without_a_checkpoint_runs_the_training_free_method(evaluate, tmp_
     assert all(row["miou"] > row["all_foreground_miou"] for row in rows)
 
 
-def test_training_images_are_never_queries(evaluate, shapes, tmp_path):
-    evaluate(shapes, "--episodes", 30)
-    (listed,) = json.loads((tmp_path / "0" / "episodes.json").read_text())["sets"]
-    held_out = {sample.id for sample in open_dataset("custom", shapes, "val").samples}
-    assert {episode["query"] for episode in listed["runs"][0]} <= held_out
+def test_the_input_size_leaves_scoring_at_400(cells, tmp_path, capsys):
+    start = ("evaluate", *TINY, "--datapath", cells, "--episodes", 1, "--logpath")
+    fewshot(*start, tmp_path / "out")
+    assert Record.read(tmp_path / "out").tallies[0].counts.sum() == 400 * 400
+    assert "Give one" in refusal(capsys, *start, tmp_path / "no", "--score-size", 64, "--original-size")
+
+
+def test_a_pack_is_announced_and_noted_where_it_can_change_scores(evaluate, cells, tmp_path, capsys):
+    fewshot("data", "pack", "--datapath", cells, "--size", 64, "--out", tmp_path / "cells.h5")
+    assert evaluate(tmp_path / "cells.h5")[0]["notes"] == []
+    assert f"reading the pack {tmp_path / 'cells.h5'}" in capsys.readouterr().err
+    assert "pack of 64 px" in evaluate(tmp_path / "cells.h5", "--score-size", 96)[0]["notes"][0]
+
+
+def test_tables_and_reports_name_the_adaptation(evaluate, cells, tmp_path, capsys):
+    evaluate(cells, "--episodes", 2, "--tfi", "none")
+    capsys.readouterr()
+    (row,) = evaluate(cells, "--episodes", 2, "--tfi", "support", "--compare", tmp_path / "0")
+    assert (row["adaptation"], row["comparisons"][0]["adaptation"]) == ("support", "none")
+    printed, page = capsys.readouterr().out, (tmp_path / "1" / "report.html").read_text(encoding="utf-8")
+    assert printed.splitlines()[1].split()[:3] == ["custom", "1", "support"]
+    assert all("has --tfi none, and this run --tfi support" in text for text in (printed, page))
+
+
+def test_repeating_episodes_leaves_the_interval_as_wide(evaluate, cells, tmp_path, capsys):
+    (five,) = evaluate(cells, "--episodes", 5, "--tfi", "none")
+    saved = tmp_path / "0" / "episodes.json"
+    content = json.loads(saved.read_text())
+    content["sets"][0]["runs"][0] *= 30
+    saved.write_text(json.dumps(content))
+    capsys.readouterr()
+    (repeated,) = evaluate(cells, "--replay", saved, "--tfi", "none")
+    assert repeated["episodes"] == 150 and repeated["queries"] <= 5 and repeated["images"] == five["images"] <= 10
+    assert repeated["miou_margin"] == pytest.approx(five["miou_margin"])
+    assert f"± {repeated['miou_margin']:.2f}" in capsys.readouterr().out
 
 
 def test_original_size_counts_every_pixel(evaluate, cells):

@@ -13,13 +13,17 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
-from fewshot.checkpoints.tensor_files import write_tensors
+from episodes.catalog import open_dataset
+from episodes.synthetic import TISSUE
+from fewshot.checkpoints.tensor_files import read_tensors, write_tensors
 from fewshot.evaluation import scoring
 from fewshot.evaluation.record import COUNTS_FILE, Record
-from fewshot.evaluation.stamps import file_checksum
+from fewshot.evaluation.stamps import Stamper, file_checksum, files_of
+from tests import layouts
 from tests.helpers import TINY, colour_backbone, fewshot, refusal
 
-EVALUATE = ("evaluate", *TINY, "--device", "cpu", "--cache-gb", 0, "--episodes", 4, "--runs", 2, "--nshot", 1, 2)
+MODEL = (*TINY, "--score-size", 64)
+EVALUATE = ("evaluate", *MODEL, "--device", "cpu", "--cache-gb", 0, "--episodes", 4, "--runs", 2, "--nshot", 1, 2)
 KILLED_IN_THE_SECOND_ROW = """
 import itertools, os, signal, sys
 from fewshot.cli import main
@@ -168,6 +172,61 @@ def test_a_large_file_is_checked_all_along(tmp_path):
         (tmp_path / "file").write_bytes(variant)
         checksums.add(file_checksum(tmp_path / "file"))
     assert len(checksums) == 3
+
+
+@pytest.mark.parametrize("layout", ["download", "prepared"])
+def test_stamps_cover_the_images_and_masks_of_every_benchmark(tmp_path, layout):
+    layouts.all_benchmarks(tmp_path, layout)
+    for name in ("pascal", "deepglobe", "isic", "lung", "fss"):
+        sample = open_dataset(name, tmp_path).samples[0]
+        before, files = Stamper().stamp(sample), set(files_of(sample))
+        assert len(files) >= 2
+        for path in files:
+            path.write_bytes(path.read_bytes() + b"0")
+            assert before != (before := Stamper().stamp(sample))
+
+
+def test_counts_of_version_1_resume(tmp_path, capsys):
+    formats = Path(__file__).parents[2] / "formats"
+    tensors, header = read_tensors(formats / "counts-1.safetensors")
+    tensors = {name: value[:2] for name, value in tensors.items()}
+    data = ("--datapath", formats / "store-1.h5", "--replay", formats / "episodes-1.json")
+    start = ("evaluate", *TINY, *data, "--precision", "bfloat16", "--logpath", tmp_path, "--resume")
+    write_tensors(tmp_path / COUNTS_FILE, tensors | {"counts.0": tensors["counts.0"].flip(0)}, header)
+    assert "or its mask changed" in refusal(capsys, *start)
+    write_tensors(tmp_path / COUNTS_FILE, tensors, header)
+    fewshot(*start)
+    fewshot(*start)
+    (tally,) = Record.read(tmp_path).tallies
+    assert tally.finished and tally.score_size == 64 and torch.equal(tally.counts[:2], tensors["counts.0"])
+
+
+def test_false_alarms_resume_and_leave_the_scores_alone(stop, whole, cells, tmp_path, capsys):
+    data = shutil.copytree(cells, tmp_path / "data")
+    for name, image in {
+        "plain": Image.new("RGB", (128, 128), TISSUE),
+        "missed": ImageOps.flip(Image.open(data / "images/000.png")),
+    }.items():
+        image.save(data / "images" / f"{name}.png")
+        Image.new("L", image.size).save(data / "masks" / f"{name}.png")
+    start = (*EVALUATE, "--datapath", data, "--resume", "--logpath")
+    fewshot(*start, tmp_path / "out")
+    rows, tallies = outcome(tmp_path / "out")
+    assert ([row | {"false_alarms": None} for row in rows], tallies) == outcome(whole)
+    alarms = rows[0]["false_alarms"]
+    assert (alarms["images"], alarms["classes_tried"], alarms["image_share"]) == (2, 3, 50)
+    assert 2 < alarms["pixel_share"] < 10  # Two blobs, each a sixth of the image, in six episodes.
+    page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert "50.0% of 2" in page and "50.0% of 2" in capsys.readouterr().out
+
+    stop(*start, shutil.copytree(whole, tmp_path / "parts"))
+    assert len(Record.read(tmp_path / "parts").tallies[0].empty_counts) == 3
+    fewshot(*start, tmp_path / "parts")
+    assert outcome(tmp_path / "parts") == (rows, tallies)
+    for path in list(data.glob("*/missed.png")):
+        path.unlink()
+    fewshot(*start, tmp_path / "parts")
+    assert outcome(tmp_path / "parts")[0][0]["false_alarms"]["image_share"] == 0
 
 
 def test_overwrite_leaves_nothing_stale(stop, whole, cells, tmp_path, capsys, monkeypatch):

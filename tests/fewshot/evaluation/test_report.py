@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,7 +21,7 @@ from fewshot.evaluation.table import table
 from tests import layouts
 from tests.helpers import TINY, fewshot, refusal
 
-EVALUATE = ("evaluate", *TINY, "--cache-gb", 0, "--episodes", 4)
+EVALUATE = ("evaluate", *TINY, "--score-size", 64, "--cache-gb", 0, "--episodes", 4)
 NAMES = ["<script>document.title='run'</script>", "\"><img src=x onerror=alert(1)> it's", "long" * 40]
 BROWSER_FLAGS = [
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
@@ -98,7 +99,15 @@ def test_the_page_in_a_browser(browse, cells, tmp_path):
 def test_names_that_are_not_utf8_can_be_printed():
     name = os.fsdecode(b"caf\xe9")
     scores = Scores(np.array([[name, "road"]]), np.ones((1, 2, 2, 2), int))
-    printed = table([summarise(name, 0, [scores], 1, ["some pixels are ignored"], [])]).encode()
+    row = SimpleNamespace(
+        benchmark=name,
+        nshot=0,
+        runs=[1],
+        image_ids=np.array([[name]]),
+        adaptation=None,
+        notes=["some pixels are ignored"],
+    )
+    printed = table([summarise(row, scores, 1, [])]).encode()
     assert printed.count(b"caf\\udce9") == 3 and b"Notes:" in printed and b"published" not in printed
 
 
@@ -106,6 +115,7 @@ def test_published_scores_are_comparable_only_under_the_official_protocol(tmp_pa
     start = (*EVALUATE, "--datapath", layouts.lung_prepared(tmp_path / "data"), "--logpath")
     fewshot(*start, tmp_path / "small")
     page = (tmp_path / "small" / "report.html").read_text(encoding="utf-8")
+    assert "PATNet, ResNet-50 <small>adaptation: its TFI" in page and "This run <small>adaptation: none" in page
     assert "66.61" in page and "Published, not comparable" in page and 'class="bar published"' not in page
     notes = ["scored at 64 px, not 400 px", "4 episodes a run, not 1,200", "1 run(s), not 5"]
     assert rows(tmp_path / "small")[0]["notes"][1:] == notes and all(note in page for note in notes)
@@ -149,11 +159,12 @@ def test_a_comparison_is_paired_and_a_finished_run_needs_no_prediction(earlier, 
 
     (listed,) = json.loads((tmp_path / "episodes.json").read_text())["sets"]
     classes = np.array([episode["class"] for run in listed["runs"] for episode in run])
-    now, then = (Scores(classes, Record.read(each).tallies[0].counts.numpy()) for each in (tmp_path, earlier))
+    images = np.array([[episode["query"], *episode["supports"]] for run in listed["runs"] for episode in run])
+    now, then = (Scores(classes, Record.read(each).tallies[0].counts.numpy(), images) for each in (tmp_path, earlier))
     gain, margin = row["miou"] - theirs["miou"], now.margin(against=then)
     assert gain != 0 < margin
     expected = {"logpath": str(earlier), "miou_gain": gain, "miou_gain_margin": margin}
-    assert row["comparisons"] == [expected | {key: theirs[key] for key in ("miou", "per_class")}]
+    assert row["comparisons"] == [expected | {key: theirs[key] for key in ("adaptation", "miou", "per_class")}]
     assert f"{gain:+.2f} ± {margin:.2f}" in capsys.readouterr().out
 
 
@@ -172,7 +183,7 @@ def test_other_episodes_are_refused_before_any_work(earlier, cells, tmp_path, ca
         (("--seed", 5), "custom 1-shot has other episodes"),
         (("--episodes", 3), "has 2 x 4 episodes, not 2 x 3"),
         (("--nshot", 1, 2), "has no custom 2-shot"),
-        (("--original-size",), "scored at 64 px, not at original size"),
+        (("--score-size", 96), "scored at 64 px, not at 96 px. Give --score-size 64"),
         (("--logpath", earlier, "--overwrite"), "own --logpath"),
     ]:
         said = refusal(capsys, *start, earlier, *flags)
@@ -183,8 +194,9 @@ def test_other_episodes_are_refused_before_any_work(earlier, cells, tmp_path, ca
     for other_tensors, other_header, message in [
         ({name: value[:3] for name, value in tensors.items()}, {}, "not finished"),
         ({"counts.0": tensors["counts.0"][:, 0]}, {}, "damaged"),
+        ({}, {"tallies": [header["tallies"][0] | {"runs": "many"}]}, "damaged"),
         ({}, {"format": "fewshot checkpoint"}, "not an evaluation's"),
-        ({}, {"version": 2}, "newer fewshot"),
+        ({}, {"version": 3}, "newer fewshot"),
     ]:
         write_tensors(path, tensors | other_tensors, header | other_header)
         assert message in refusal(capsys, *start, path.parent)
