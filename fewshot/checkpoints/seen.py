@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ class Seen:
         if not len(self.fingerprints) or not may_overlap(self.benchmarks, [benchmark]):
             return set()
         is_copy = find_copies(take_fingerprints(images), self.fingerprints)
-        return {images[position].id for position in np.flatnonzero(is_copy)}
+        return {image.id for image in compress(images, is_copy)}
 
     def attach(self, checkpoint: Checkpoint) -> Checkpoint:
         tensors = checkpoint.tensors | {TENSOR: torch.from_numpy(self.fingerprints)}
