@@ -1,6 +1,7 @@
 """How a DICOM file asks to be shown: PS3.3 sections C.11.1 (rescaling), C.11.2 (windows) and C.11.6 (inversion)."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from episodes.images.decoded import Display, Window
-from episodes.images.intensity import find_certain_copy_factor, sample_levels
+from episodes.images.intensity import find_certain_copy_factor, find_copy_factor, sample_levels
 
 # Each is an exposure of its own, even where two are filed as one series.
 _RADIOGRAPHS = ("CR", "DX", "MG", "IO", "PX", "RG")
@@ -33,11 +34,12 @@ def read_display(dataset: Any, stored: np.ndarray) -> Display:
         return _with_voi_table(display, dataset, voi.VOILUTSequence[0])
 
     window = _read_window(voi)
-    if window is None and (copy_window := _find_copy_window(dataset, stored, inverted)):
+    if window is None and (copy_window := _find_copy_window(dataset, stored, inverted, find_certain_copy_factor)):
         return replace(display, window=copy_window)
     modality = dataset.get("Modality")
     stands_alone = modality in _RADIOGRAPHS or (window is not None and modality not in _SLICES)
     sigmoid = window is not None and voi.get("VOILUTFunction") == "SIGMOID"
+    window = window or _find_copy_window(dataset, stored, inverted, find_copy_factor)
     return replace(display, window=window, sigmoid=sigmoid, series=_series_id(dataset), stands_alone=stands_alone)
 
 
@@ -121,17 +123,19 @@ def _look_up(values: np.ndarray, table: np.ndarray, first: int) -> np.ndarray:
     return np.where(np.isnan(positions), positions, entries)
 
 
-def _find_copy_window(dataset: Any, stored: np.ndarray, inverted: bool) -> Window | None:
-    """The window that gives back an 8-bit picture, if the stored values or their negative are one."""
+def _find_copy_window(
+    dataset: Any, stored: np.ndarray, inverted: bool, find_factor: Callable[[np.ndarray], float | None]
+) -> Window | None:
+    """The window that gives back an 8-bit picture, if the stored values or their negative are a copy of one."""
     if _find_group(dataset, "PixelValueTransformationSequence").get("ModalityLUTSequence"):
         return None
     levels = sample_levels(stored, read_padding(dataset, "PixelPaddingValue")).astype(float)
     top = 2 ** dataset.get("BitsStored", 16) - 1
     if stored.dtype == np.uint8:
         ends = [0.0, top]
-    elif factor := find_certain_copy_factor(levels):
+    elif factor := find_factor(levels):
         ends = [0.0, 255 * factor]
-    elif inverted and (factor := find_certain_copy_factor(top - levels)):
+    elif inverted and (factor := find_factor(top - levels)):
         ends = [top - 255 * factor, top]
     else:
         return None

@@ -13,6 +13,7 @@ from episodes.images.decoded import Decoded, Display, Window
 from episodes.images.decoding import ImageLike, decode, describe, reporting_damage
 from episodes.images.intensity import find_missing, round_to_8bit, stretch
 from episodes.images.measurements import Measurements
+from episodes.images.pictures import suits_pillow
 from episodes.images.scale import NO_KNEE, IntensityScale, applies_to
 
 _Rows = Callable[[slice], np.ndarray]
@@ -34,18 +35,13 @@ def read_image(source: ImageLike, size: int | None = None, scale: IntensityScale
 def render(decoded: Decoded, size: int | None = None, scale: IntensityScale | None = None) -> np.ndarray:
     """`read_image` for what is already decoded."""
     if isinstance(decoded.pixels, Image.Image):
-        image = decoded.pixels
-        if size is not None and image.mode in ("L", "RGB"):
-            return _as_rgb_array(image.resize((size, size), Image.Resampling.BILINEAR))
-        shape, show = (image.height, image.width), partial(_show_image_rows, image, decoded.no_data)
+        return _render_image(decoded.pixels, decoded.no_data, size)
+    measurements = Measurements.of(decoded)
+    if scale is not None and applies_to(scale, measurements):
+        window, knee = (scale.black, scale.white), scale.knee
     else:
-        measurements = Measurements.of(decoded)
-        if scale is not None and applies_to(scale, measurements):
-            window, knee = (scale.black, scale.white), scale.knee
-        else:
-            window, knee = measurements.choose_own_window(), NO_KNEE
-        shape, show = decoded.pixels.shape[:2], partial(_show_measured_rows, measurements, window, knee)
-    return _join_rows(show, *shape) if size is None else _join_resized_rows(show, *shape, size)
+        window, knee = measurements.choose_own_window(), NO_KNEE
+    return _join_rows(partial(_show_measured_rows, measurements, window, knee), decoded.pixels.shape[:2], size)
 
 
 def resize_image(array: np.ndarray, size: int | tuple[int, int]) -> np.ndarray:
@@ -62,38 +58,51 @@ def _is_plain_rgb(decoded: Decoded) -> bool:
     return as_stored and pixels.flags.writeable
 
 
-def _join_rows(show: _Rows, height: int, width: int) -> np.ndarray:
-    rgb = np.empty((height, width, 3), np.uint8)
-    for rows in row_blocks(height, width):
-        block = show(rows)
-        rgb[rows] = block if block.ndim == 3 else np.stack([block] * 3, axis=-1)
-    return rgb
+def _render_image(image: Image.Image, no_data: float | None, size: int | None) -> np.ndarray:
+    shape = image.height, image.width
+    if no_data is None and suits_pillow(shape):
+        return _resize_to_rgb(_grey_or_rgb(image), size)
+    return _join_rows(partial(_show_image_rows, image, no_data), shape, size)
 
 
-def _join_resized_rows(show: _Rows, height: int, width: int, size: int) -> np.ndarray:
-    """Pillow resizes across and then down, so this gives what resizing the whole image would."""
+def _join_rows(show: _Rows, shape: tuple[int, ...], size: int | None) -> np.ndarray:
+    """The image, made a block at a time."""
+    height, width = shape
+    if size is None:
+        rgb = np.empty((height, width, 3), np.uint8)
+        for rows in row_blocks(height, width):
+            block = show(rows)
+            rgb[rows] = block if block.ndim == 3 else np.dstack([block] * 3)
+        return rgb
     blocks = (show(rows) for rows in row_blocks(height, width))
-    if width > size:
+    if width > size and not suits_pillow((height, width)):
         blocks = (resize_image(block, (len(block), size)) for block in blocks)
-    narrow = Image.fromarray(np.concatenate(list(blocks)))
-    return _as_rgb_array(narrow.resize((size, size), Image.Resampling.BILINEAR))
+    return _resize_to_rgb(Image.fromarray(np.concatenate(list(blocks))), size)
 
 
-def _as_rgb_array(image: Image.Image) -> np.ndarray:
-    """Grey stays grey until it has been resized, which is a third of the work."""
+def _resize_to_rgb(image: Image.Image, size: int | None) -> np.ndarray:
+    if size is not None:
+        image = image.resize((size, size), Image.Resampling.BILINEAR)
     return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
+def _grey_or_rgb(image: Image.Image) -> Image.Image:
+    """Grey stays grey until it has been resized, which is a third of the work."""
+    if image.mode in ("L", "RGB"):
+        return image
+    if image.mode == "P":
+        image = image.convert("RGBA")  # Straight to RGB warns about transparency.
+    return image.convert("L" if image.mode in ("1", "LA") else "RGB")
+
+
 def _show_image_rows(image: Image.Image, no_data: float | None, rows: slice) -> np.ndarray:
-    if rows.stop - rows.start < image.height:
-        image = image.crop((0, rows.start, image.width, rows.stop))
-    # A palette straight to RGB warns about transparency.
-    shown = image.convert("RGBA") if image.mode == "P" else image
-    if shown.mode not in ("L", "RGB"):
-        shown = shown.convert("L" if shown.mode in ("1", "LA") else "RGB")
+    # This only crops, but without the pixel limit that `crop` applies.
+    box = (0, rows.start, image.width, rows.stop)
+    block = image.resize((image.width, rows.stop - rows.start), Image.Resampling.NEAREST, box)
+    shown = np.asarray(_grey_or_rgb(block))
     if no_data is None:
-        return np.asarray(shown)
-    return np.asarray(shown) * (np.asarray(image) != no_data)[..., None]  # Only palette TIFFs come here.
+        return shown
+    return shown * (np.asarray(block) != no_data)[..., None]  # Only palette TIFFs declare no-data here.
 
 
 def _show_measured_rows(measurements: Measurements, window: Window, knee: float, rows: slice) -> np.ndarray:

@@ -53,7 +53,7 @@ def decode(file: IO[bytes], name: object) -> Decoded:
 def _open_page(file: IO[bytes], name: object) -> Iterator[TiffPage]:
     """The file's one image. Previews, overviews and transparency masks are passed over."""
     file.seek(0)
-    with tifffile.TiffFile(file) as tiff:  # type: ignore[arg-type]
+    with tifffile.TiffFile(file) as tiff:
         pages = [page.aspage() for page in islice(tiff.pages, _PAGES_LOOKED_AT)]
         if not pages:
             raise ValueError("it has no pages")

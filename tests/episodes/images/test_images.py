@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image, ImageOps
 
 from episodes.errors import InputError
-from episodes.images import image_shape, read_image, resize_image
+from episodes.images import blocks, image_shape, read_image, resize_image
 from tests.helpers import write_dicom
 
 RGB = np.random.default_rng(0).integers(40, 180, (24, 36, 3), dtype=np.uint8)
@@ -182,12 +182,41 @@ def test_the_pixel_limit_is_checked_in_the_header(tmp_path):
         read_image(tmp_path / "huge.png")
 
 
-@pytest.mark.parametrize("suffix", ["png", "tif"])
-def test_pillows_own_limit_is_neither_used_nor_changed(tmp_path, monkeypatch, suffix):
-    Image.fromarray(RGB).save(tmp_path / f"a.{suffix}")
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("suffix", "mode"),
+    [("jpg", mode) for mode in ("L", "RGB", "CMYK")]
+    + [("png", mode) for mode in ("1", "L", "LA", "P", "RGB", "RGBA")]
+    + [("tif", "RGB"), ("bmp", "RGB")],
+)
+def test_pillows_own_limit_is_neither_used_nor_changed(tmp_path, monkeypatch, suffix, mode):
+    path, exif = tmp_path / f"a.{suffix}", Image.Exif()
+    exif[274] = 6
+    Image.fromarray(RGB).convert(mode).save(path, exif=exif)
+    whole, small = read_image(path), read_image(path, 16)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
-    np.testing.assert_array_equal(read_image(tmp_path / f"a.{suffix}"), RGB)
-    assert Image.MAX_IMAGE_PIXELS == 10
+    monkeypatch.setattr(blocks, "_BLOCK_PIXELS", 200)
+    np.testing.assert_array_equal(read_image(path), whole)
+    np.testing.assert_allclose(read_image(path, 16), small, atol=1)  # Across or down first rounds differently.
+    assert image_shape(path) == whole.shape[:2] and Image.MAX_IMAGE_PIXELS == 10
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    with pytest.raises(InputError, match="truncated"):
+        read_image(path)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_header_of_a_200_megapixel_jpeg(tmp_path):
+    path = tmp_path / "a.jpg"
+    Image.new("L", (8, 9)).save(path)
+    path.write_bytes(path.read_bytes().replace(struct.pack(">BHH", 8, 9, 8), struct.pack(">BHH", 8, 12240, 16320)))
+    assert image_shape(path) == (12240, 16320)
+
+
+@pytest.mark.parametrize("name", ["IMG_1.HEIC", "renamed.jpg"])
+def test_heic_is_named_with_the_fix(tmp_path, name):
+    (tmp_path / name).write_bytes(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
+    with pytest.raises(InputError, match=f"{name} is a HEIC.*Export it as JPEG"):
+        read_image(tmp_path / name)
 
 
 def test_reading_imports_nothing_slow():
