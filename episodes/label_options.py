@@ -4,14 +4,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 MaskValues = Literal["classes", "objects"]
+BackgroundLike = str | int | tuple[int, int, int]
 
 
 @dataclass(frozen=True, kw_only=True)
 class LabelOptions:
     ignore_index: int | None = None
     """The mask value that means "ignore"."""
-    background: str | None = None
-    """The background's value, such as "255", or its colour, such as "white", "#440154" or "68,1,84"."""
+    background: BackgroundLike | None = None
+    """The background's value, such as 255, its colour, such as "white", "#440154" or "68,1,84", or "none"."""
     mask_values: MaskValues | None = None
     """Whether each value in a mask is a class, or numbers one object of a single class."""
     unannotated_as_background: bool = False

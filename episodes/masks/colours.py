@@ -1,10 +1,39 @@
-"""Colours for classes that have none of their own."""
+"""Colours as triples and as single numbers, and colours for classes that have none of their own."""
 
 import colorsys
 
-from episodes.masks.encoding import Colour
+import numpy as np
 
+Colour = tuple[int, int, int]
+
+GREY = 0x010101
+"""A grey level times this is its packed colour."""
+WHITE = 0xFFFFFF
+SMALL_INDEX = 25
+"""Values below this look black, so they are indices: no one paints with them."""
 GOLDEN_TURN = 0.618034
+
+
+def pack(values: np.ndarray) -> np.ndarray:
+    """Colours along the last axis as 0xRRGGBB."""
+    return values[..., 0].astype(np.int32) << 16 | values[..., 1].astype(np.int32) << 8 | values[..., 2]
+
+
+def unpack(packed: np.ndarray | int) -> np.ndarray:
+    return np.asarray(packed)[..., None] >> np.array([16, 8, 0]) & 255
+
+
+def as_triple(packed: int) -> Colour:
+    return packed >> 16 & 255, packed >> 8 & 255, packed & 255
+
+
+def is_grey(packed: int) -> bool:
+    return packed % GREY == 0
+
+
+def spell(value: int, in_colour: bool) -> str:
+    """A packed colour or an index, as messages and flags write it."""
+    return f"#{value:06x}" if in_colour else str(value)
 
 
 def default_colours(count: int) -> tuple[Colour, ...]:

@@ -1,75 +1,87 @@
 """A user's masks, in any encoding, to label maps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from episodes.errors import InputError
 from episodes.images.decoding import ImageLike, describe
 from episodes.label_options import DEFAULT_LABEL_OPTIONS, LabelOptions
 from episodes.masks.class_names import given_names
-from episodes.masks.encoding import Colour, Survey, decide_encoding
-from episodes.masks.pixels import pack, read_mask_pixels
-from episodes.masks.soft import harden
+from episodes.masks.colours import Colour
+from episodes.masks.encoding import number_classes
+from episodes.masks.meaning import understand
+from episodes.masks.paints import HardMask
+from episodes.masks.pixels import read_mask_pixels
+from episodes.masks.survey import survey_mask
+
+# Masks are kept decoded up to this total, and the rest are decoded again when they are asked for.
+_KEPT_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
 class LabelMaps:
-    labels: list[np.ndarray]
-    """H×W uint8 for each mask: 0 is background, 1..C the classes, and `IGNORE` is void."""
+    labels: Sequence[np.ndarray]
+    """H×W uint8 for each mask, made when it is asked for: 0 is background, 1..C the classes, and `IGNORE` is void."""
     classes: tuple[str, ...]
     """The classes that some mask shows."""
     values: tuple[int, ...]
-    """What a predicted mask holds for each class. 0 only with `zero_is_class`; above 255 if the indices are."""
+    """What a predicted mask holds for each class. It is 0 for a named class 0, and above 255 if the indices are."""
     colours: tuple[Colour, ...] | None
     """The user's colour for each class, if the masks had colours."""
     notes: tuple[str, ...] = ()
     """Sentences on what was decided while reading, for the user to see."""
+    objects: Sequence[np.ndarray] | None = None
+    """If the masks number each object, H×W whole numbers for each mask: 0, or an object's id."""
+
+
+class _OnDemand(Sequence[np.ndarray]):
+    def __init__(self, make: Callable[[int], np.ndarray], count: int) -> None:
+        self._make, self._positions = make, range(count)
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self._make(position) for position in self._positions[index]]
+        return self._make(self._positions[index])
 
 
 def read_label_maps(
     sources: Sequence[ImageLike],
     options: LabelOptions = DEFAULT_LABEL_OPTIONS,
     names: Mapping[int, str] | Sequence[str] | None = None,
-    *,
-    zero_is_class: bool = True,
 ) -> LabelMaps:
     """Read masks together, so that an index or a colour is the same class in all of them.
 
     `names` maps indices to names, or lists the classes in order. If it gives index 0 a name other than background,
-    index 0 is a class too, unless `zero_is_class` is false.
+    index 0 is a class too.
     """
-    masks = [read_keys(source, describe(source, f"Mask {number}")) for number, source in enumerate(sources, 1)]
-    encoding = decide_encoding([survey for _, survey in masks], options.ignore_index, given_names(names), zero_is_class)
-    labels = [relabel(keys, survey, table) for (keys, survey), table in zip(masks, encoding.tables, strict=True)]
-    return LabelMaps(labels, encoding.classes, encoding.values, encoding.colours)
+    titles = [describe(source, f"Mask {number}") for number, source in enumerate(sources, start=1)]
+    surveys = []
+    kept: dict[int, HardMask] = {}
+    for position, (source, title) in enumerate(zip(sources, titles, strict=True)):
+        survey, mask = survey_mask(read_mask_pixels(source, title), title, options)
+        surveys.append(survey)
+        if mask.keys.nbytes + sum(other.keys.nbytes for other in kept.values()) <= _KEPT_BYTES:
+            kept[position] = mask
+        del mask  # Before the next is decoded.
+    meaning = understand(surveys, options, given_names(names))
+    encoding = number_classes(meaning)
+    lookups = encoding.lookups
 
+    def decode(position: int) -> HardMask:
+        return kept.get(position) or lookups[position].decode(sources[position], titles[position])
 
-def read_keys(source: ImageLike, name: str) -> tuple[np.ndarray, Survey]:
-    """An H×W array with one value for each label, and what is known of those values."""
-    pixels = read_mask_pixels(source, name)
-    mask = harden(pixels, name)
-    palette = None
-    if mask.palette is not None:
-        palette = dict(zip(mask.present, pack(mask.palette[list(mask.present)]).tolist(), strict=True))
-    shown = set(mask.present) - {0}
-    binary = palette is None and not mask.in_colour and (shown <= {1} or (shown == {255} and pixels.single_channel))
-    survey = Survey(name, mask.present, mask.in_colour, palette, pixels.has_pascal_palette, mask.estimated, binary)
-    return mask.keys, survey
-
-
-def relabel(keys: np.ndarray, survey: Survey, table: Mapping[int, int]) -> np.ndarray:
-    if not table.keys() >= set(survey.keys):
-        raise InputError(f"{survey.name} changed while it was in use. Run the command again.")
-    return look_up(keys, survey.keys, table)
-
-
-def look_up(keys: np.ndarray, present: Sequence[int], table: Mapping[int, int]) -> np.ndarray:
-    """The uint8 label of each key, given the distinct keys in rising order."""
-    labels = np.array([table[key] for key in present], np.uint8)
-    if keys.dtype != np.uint8:
-        return labels[np.searchsorted(present, keys)]
-    lookup = np.zeros(256, np.uint8)
-    lookup[list(present)] = labels
-    return lookup[keys]
+    labels = _OnDemand(lambda position: lookups[position].label(decode(position)), len(sources))
+    objects = _OnDemand(lambda position: lookups[position].number_objects(decode(position)), len(sources))
+    return LabelMaps(
+        labels,
+        encoding.classes,
+        encoding.values,
+        encoding.colours,
+        encoding.notes,
+        objects if meaning.objects else None,
+    )

@@ -1,6 +1,7 @@
 """Snapping the pixels of a soft or JPEG mask to the paints that it was drawn with."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import reduce
 from itertools import combinations
 
@@ -8,7 +9,10 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from episodes.errors import InputError
-from episodes.masks.pixels import pack, photograph_error, unpack
+from episodes.masks.bands import count_keys, map_bands, row_bands, sample_tiles
+from episodes.masks.colours import pack, unpack
+from episodes.masks.neighbours import around, flat_pixels
+from episodes.masks.pixels import photograph_error
 
 # Distances between colours are the largest difference in any channel.
 SAME_PAINT = 16
@@ -18,6 +22,8 @@ _UNEXPLAINED = 90
 _MOST_CLASSES = 4
 _MOST_PAINTS = 32
 _FEWEST_PIXELS = 8
+# More rows than any step here looks up or down.
+_BAND_OVERLAP = 8
 
 
 @dataclass(frozen=True)
@@ -26,23 +32,55 @@ class HardMask:
 
     keys: np.ndarray
     """H×W: indices, grey levels or packed colours."""
-    present: tuple[int, ...]
+    counts: Mapping[int, int]
+    """The pixels of each key, in rising order of the keys."""
     in_colour: bool = False
     palette: np.ndarray | None = None
     estimated: bool = False
     """Whether a key may be up to `SAME_PAINT` from its paint."""
+    specks: Mapping[int, int] = field(default_factory=dict)
+    no_data: np.ndarray | None = None
 
 
 def snap(values: np.ndarray, name: str) -> HardMask:
     """Each pixel as the paint that makes up most of it. A mask in which a class could be lost or gained is refused."""
     if values.dtype != np.uint8:
-        values = np.rint(values * (255 / values.max())).astype(np.uint8)
+        factor = 255 / int(values.max())
+        values = map_bands(lambda band: np.rint(band * factor).astype(np.uint8), values)
+    paints = _find_paints(sample_tiles(values), name)
+    if any(_distance(first, second) <= _DISTINCT for first, second in combinations(paints, 2)):
+        raise _unclear_error(name, "two of its colours or indices are alike")
+
+    height, width = values.shape[:2]
+    choice = np.empty((height, width), np.uint8)
+    unexplained = 0
+    for rows in row_bands(height, width):
+        start = max(0, rows.start - _BAND_OVERLAP)
+        band = values[start : rows.stop + _BAND_OVERLAP]
+        chosen = _choose_paints(band, paints)
+        unexplained += _count_unexplained(np.atleast_3d(band), paints, chosen)
+        choice[rows] = chosen[rows.start - start : rows.stop - start]
+    if len(paints) > 2 and _has_thin_class(choice):
+        raise _unclear_error(name, "one of its classes is thin")
+    if unexplained >= _FEWEST_PIXELS:
+        raise _unclear_error(name, "it has small or thin patches of other colours")
+
+    in_colour = bool(np.ptp(paints, axis=1).any())
+    snapped = map_bands((pack(paints) if in_colour else paints[:, 0].astype(np.uint8)).take, choice)
+    return HardMask(snapped, count_keys(snapped), in_colour, estimated=True)
+
+
+def keys_of(values: np.ndarray) -> np.ndarray:
+    return map_bands(pack, values) if values.ndim == 3 else values
+
+
+def _find_paints(values: np.ndarray, name: str) -> np.ndarray:
+    """N×C: the colours or grey levels that the mask was drawn with."""
     keys = keys_of(values)
-    values = values.reshape(*keys.shape, -1)
-    levels, counts = np.unique(keys, return_counts=True)
-    colours = unpack(levels) if values.shape[2] == 3 else levels[:, None].astype(int)
-    flat_counts = np.bincount(np.searchsorted(levels, keys[flat_pixels(keys)]), minlength=len(levels))
-    found = _flat_paints(colours, counts, flat_counts)
+    totals, flat = count_keys(keys), count_keys(keys[flat_pixels(keys)])
+    colours = _as_colours(np.array(list(totals)), values)
+    counts = np.array(list(totals.values()))
+    found = _flat_paints(colours, counts, np.array([flat.get(level, 0) for level in totals]))
     if len(found) == 1:
         found += _thin_paint(colours, counts, found[0])
     paints = np.array([_tidy(paint) for paint in found])
@@ -51,18 +89,24 @@ def snap(values: np.ndarray, name: str) -> HardMask:
         raise photograph_error(name)
     if len(paints) > _MOST_CLASSES + 1:
         raise _unclear_error(name, f"it has more than {_MOST_CLASSES} classes")
+    return paints
 
-    nearest = np.zeros(int(levels[-1]) + 1, np.uint8)
+
+def _choose_paints(values: np.ndarray, paints: np.ndarray) -> np.ndarray:
+    """H×W: the position of each pixel's paint."""
+    keys = keys_of(values)
+    levels = np.array(list(count_keys(keys)))
+    colours = _as_colours(levels, values)
+    nearest = np.zeros(levels[-1] + 1, np.uint8)
     nearest[levels] = np.argmin([np.linalg.norm(colours - paint, axis=1) for paint in paints], axis=0)
     choice = nearest[keys]
     if len(paints) > 2:
-        _resolve_edges(choice, values, paints)
-    if doubt := _doubt(values, paints, choice):
-        raise _unclear_error(name, doubt)
+        _resolve_edges(choice, np.atleast_3d(values), paints)
+    return choice
 
-    in_colour = bool(np.ptp(paints, axis=1).any())
-    snapped = (pack(paints) if in_colour else paints[:, 0].astype(np.uint8))[choice]
-    return HardMask(snapped, tuple(distinct(snapped).tolist()), in_colour, estimated=True)
+
+def _as_colours(levels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return unpack(levels) if values.ndim == 3 else levels[:, None]
 
 
 def _unclear_error(name: str, cause: str) -> InputError:
@@ -98,19 +142,9 @@ def _thin_paint(colours: np.ndarray, counts: np.ndarray, canvas: np.ndarray) -> 
     return [np.full_like(paint, 255) if np.ptp(paint) <= 12 and canvas.max() < paint.min() // 2 else paint]
 
 
-def _doubt(values: np.ndarray, paints: np.ndarray, choice: np.ndarray) -> str | None:
-    """Why the paints may not be the mask's classes."""
-    if any(_distance(first, second) <= _DISTINCT for first, second in combinations(paints, 2)):
-        return "two of its colours or indices are alike"
-    if len(paints) > 2:
-        inner, whole = (
-            np.bincount(part, minlength=len(paints)) for part in (choice[flat_pixels(choice)], choice.ravel())
-        )
-        if (inner < whole / 2).any():
-            return "one of its classes is thin"
-    if _count_unexplained(values, paints, choice) >= _FEWEST_PIXELS:
-        return "it has small or thin patches of other colours"
-    return None
+def _has_thin_class(choice: np.ndarray) -> bool:
+    inner = count_keys(choice[flat_pixels(choice)])
+    return any(inner.get(paint, 0) < count / 2 for paint, count in count_keys(choice).items())
 
 
 def _count_unexplained(values: np.ndarray, paints: np.ndarray, choice: np.ndarray) -> int:
@@ -183,29 +217,3 @@ def _resolve_edges(choice: np.ndarray, values: np.ndarray, paints: np.ndarray) -
         better = cost < best
         best[better], chosen[better] = cost[better], winner[better]
     choice[edge] = chosen
-
-
-def flat_pixels(keys: np.ndarray) -> np.ndarray:
-    return around(keys, np.minimum) == around(keys, np.maximum)
-
-
-def around(values: np.ndarray, pick: np.ufunc, radius: int = 1) -> np.ndarray:
-    """The minimum or maximum of the square around each pixel; several times quicker than scipy's filters."""
-    for _ in range(radius):
-        for axis in (0, 1):
-            source = values.swapaxes(0, axis)
-            picked = source.copy(order="K")
-            pick(picked[1:], source[:-1], out=picked[1:])
-            pick(picked[:-1], source[1:], out=picked[:-1])
-            values = picked.swapaxes(0, axis)
-    return values
-
-
-def keys_of(values: np.ndarray) -> np.ndarray:
-    return pack(values) if values.ndim == 3 else values
-
-
-def distinct(keys: np.ndarray) -> np.ndarray:
-    """Masks are long runs, so only the first pixel of each needs sorting."""
-    flat = keys.ravel()
-    return np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0]))

@@ -1,15 +1,23 @@
 """Whatever holds a mask, to one plane of indices or to 8-bit colours."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
 
 from episodes.errors import InputError
-from episodes.images.decoding import ImageLike, decode
-from episodes.images.intensity import is_8bit_copy, spread_sample, to_8bit
+from episodes.images.decoding import Decoded, ImageLike, decode
+from episodes.images.intensity import is_8bit_copy, to_8bit
+from episodes.masks.bands import map_bands, row_bands, sample_tiles
+from episodes.masks.colours import SMALL_INDEX, as_triple, pack
+from episodes.masks.neighbours import flat_pixels
+from episodes.masks.transparency import choose_stand_in, find_visible, is_cut_out
 
 _PASCAL_PALETTE_START = [[0, 0, 0], [128, 0, 0], [0, 128, 0]]
+# Where there is so much more black than transparency, black is the canvas and transparency only its margin.
+_BLACK_CANVAS_RATIO = 10
+# Under a soft edge editors round the paint, which matters only for paint at least this bright.
+_DARKEST_ROUNDED_PAINT = 64
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,15 @@ class MaskPixels:
     lossy: bool = False
     single_channel: bool = False
     """Whether it was stored in a way that cannot hold colours."""
+    deep: bool = False
+    """Whether it was stored as 16- or 32-bit whole numbers."""
+    clear_key: int | None = None
+    """The value or packed colour that transparent pixels were given."""
+    black_paint: bool = False
+    """Whether it was only black on transparency, which is given as 1 on 0."""
+    no_data: np.ndarray | None = None
+    """H×W bool: the pixels that are declared as unknown, and were given 0."""
+    zero_is_no_data: bool = False
 
     @property
     def has_pascal_palette(self) -> bool:
@@ -32,29 +49,32 @@ class MaskPixels:
 
 
 def read_mask_pixels(source: ImageLike, name: str) -> MaskPixels:
+    """The stored values, whatever the file says about how to show them."""
     decoded = decode(source)
-    pixels = decoded.pixels
-    if isinstance(pixels, Image.Image):
-        if pixels.mode == "P" and (indexed := _indexed(pixels)):
-            return indexed
-        if pixels.mode not in ("1", "L", "LA", "RGB", "RGBA"):
-            pixels = pixels.convert("RGBA")
-        pixels = np.asarray(pixels)
-    values = _whole_numbers(pixels, name)
+    if isinstance(decoded.pixels, Image.Image):
+        if decoded.pixels.mode == "P" and (indexed := _indexed(decoded.pixels)):
+            values, no_data = _blank_no_data(indexed.values, decoded.no_data)
+            return replace(indexed, values=values, no_data=no_data, zero_is_no_data=decoded.no_data == 0)
+        decoded = _as_array(decoded, decoded.pixels)
+    stored, no_data = _blank_no_data(np.asarray(decoded.pixels), decoded.no_data)
+    values = _whole_numbers(stored, name)
     if values.ndim == 2:
-        return MaskPixels(values, lossy=decoded.lossy, single_channel=True)
-    if values.shape[2] == 3:
-        return MaskPixels(_grey_if_colourless(values), lossy=decoded.lossy)
-    return _painted(_grey_if_colourless(values[..., :-1]), values[..., -1], decoded.lossy)
-
-
-def pack(values: np.ndarray) -> np.ndarray:
-    """Colours along the last axis as 0xRRGGBB."""
-    return values[..., 0].astype(np.int32) << 16 | values[..., 1].astype(np.int32) << 8 | values[..., 2]
-
-
-def unpack(packed: np.ndarray | int) -> np.ndarray:
-    return np.asarray(packed)[..., None] >> np.array([16, 8, 0]) & 255
+        mask = MaskPixels(values, single_channel=True, deep=stored.dtype.kind in "ui" and stored.itemsize in (2, 4))
+    elif values.shape[2] == 3:
+        mask = MaskPixels(_grey_if_colourless(values))
+    elif decoded.has_alpha or np.ptp(values[..., -1]) == 0:
+        mask = _painted(_grey_if_colourless(values[..., :-1]), values[..., -1], decoded.has_alpha)
+    else:
+        raise InputError(
+            f"{name} has {values.shape[2]} bands, and the last is not marked as alpha. "
+            "Save the mask as one band, with a value for each class."
+        )
+    return replace(
+        mask,
+        lossy=mask.lossy or decoded.lossy,
+        no_data=mask.no_data if no_data is None else no_data,
+        zero_is_no_data=decoded.no_data == 0,
+    )
 
 
 def photograph_error(name: str) -> InputError:
@@ -64,9 +84,43 @@ def photograph_error(name: str) -> InputError:
     )
 
 
+def _as_array(decoded: Decoded, image: Image.Image) -> Decoded:
+    if image.mode in ("1", "L", "LA", "RGB", "RGBA"):
+        return replace(decoded, pixels=_copy_pixels(image))
+    return replace(decoded, pixels=_copy_pixels(image.convert("RGBA")), has_alpha=True)
+
+
+def _copy_pixels(image: Image.Image) -> np.ndarray:
+    """In bands, because `np.asarray` holds two copies for a moment."""
+    first, *others = row_bands(image.height, image.width)
+    if not others:
+        return np.asarray(image)
+    corner = np.asarray(image.crop((0, 0, 1, 1)))
+    pixels = np.empty((image.height, image.width, *corner.shape[2:]), corner.dtype)
+    for rows in (first, *others):
+        pixels[rows] = np.asarray(image.crop((0, rows.start, image.width, rows.stop)))
+    return pixels
+
+
+def _blank_no_data(pixels: np.ndarray, declared: float | None) -> tuple[np.ndarray, np.ndarray | None]:
+    """The pixels with 0 for declared no-data, and where that is. A declared 0 is left for the whole set to decide."""
+    if not declared:
+        return pixels, None
+    with np.errstate(over="ignore"):
+        # The tag is text, so it may have more digits than the pixels' type.
+        value = pixels.dtype.type(declared) if pixels.dtype.kind == "f" else declared
+    missing = np.isnan(pixels) if np.isnan(value) else pixels == value
+    missing = missing[..., :3].all(axis=2) if missing.ndim == 3 else missing
+    if not missing.any():
+        return pixels, None
+    blanked = pixels.copy()
+    blanked[missing] = 0
+    return blanked, missing
+
+
 def _indexed(image: Image.Image) -> MaskPixels | None:
     """None where an optimiser has ordered the palette, so that only its colours mean anything."""
-    indices = np.asarray(image)
+    indices = _copy_pixels(image)
     entries = np.array(image.getpalette() or [], np.uint8).reshape(-1, 3)
     palette = np.zeros((256, 3), np.uint8)
     palette[: len(entries)] = entries
@@ -108,15 +162,21 @@ def _whole_numbers(pixels: np.ndarray, name: str) -> np.ndarray:
     if pixels.dtype.kind == "f":
         if not np.isfinite(pixels).all():
             raise InputError(f"{name} holds NaN or infinity. Give those pixels 0, or the ignore index.")
-        if (pixels != np.rint(pixels)).any():
+        if map_bands(lambda band: band != np.rint(band), pixels).any():
             return _from_fractions(pixels, name)
     if pixels.ndim == 3 and top == 1 and pixels.dtype.kind == "f":
         return to_8bit(pixels)
     if pixels.min() >= 0 and top <= 255:
         return pixels.astype(np.uint8)
-    if pixels.ndim == 3 or (top > 255 and not (pixels % 257).any()):
+    if pixels.ndim == 3 or _is_widened(pixels):
         return to_8bit(pixels)
-    return pixels.astype(np.int64)
+    return pixels if pixels.dtype in (np.uint16, np.int16, np.int32) else pixels.astype(np.int64)
+
+
+def _is_widened(pixels: np.ndarray) -> bool:
+    """Whether 8-bit levels were stretched to 16 bits."""
+    top = int(pixels.max())
+    return 255 < top <= 65535 and top % 257 == 0 and pixels.min() >= 0 and not (pixels % 257).any()
 
 
 def _from_fractions(pixels: np.ndarray, name: str) -> np.ndarray:
@@ -140,23 +200,36 @@ def _grey_if_colourless(values: np.ndarray) -> np.ndarray:
         return values.max(axis=2)
     first = values[..., 0]
     grey = all(np.array_equal(first, values[..., channel]) for channel in range(1, values.shape[2]))
-    return first if grey else values
+    return np.ascontiguousarray(first) if grey else values
 
 
-def _painted(paint: np.ndarray, alpha: np.ndarray, lossy: bool) -> MaskPixels:
-    """What is transparent is background. The rest keeps its paint, unless that is black or a cut-out photograph."""
-    opaque = int(alpha.max())
-    visible = alpha > opaque // 2
+def _painted(paint: np.ndarray, alpha: np.ndarray, is_alpha: bool) -> MaskPixels:
+    """What is transparent is background. The rest keeps its paint, unless that is a cut-out photograph."""
+    if not is_alpha or 0 < alpha.min() == alpha.max():
+        return MaskPixels(paint)
+    visible, is_soft = find_visible(alpha)
     if visible.all():
-        return MaskPixels(paint, lossy=lossy)
-    if not opaque:
-        return MaskPixels(np.zeros_like(alpha))
-    shown = paint[visible]
-    sample = spread_sample(shown[None])
-    counts = np.sort(np.unique(pack(sample) if paint.ndim == 3 else sample, return_counts=True)[1])
-    if not shown.any() or (len(counts) > 16 and counts[-8:].sum() < counts.sum() / 2):
-        return MaskPixels(visible.view(np.uint8))
-    # Editors round the paint under a soft edge, so it is a little off there.
-    rounded = len(counts) > 1 and shown.max() >= 64 and bool((alpha[visible] < opaque).any())
+        return MaskPixels(paint)
     paint = paint * (visible if paint.ndim == 2 else visible[..., None])
-    return MaskPixels(paint if paint.ndim == 2 else _grey_if_colourless(paint), lossy=lossy or rounded)
+    paint = paint if paint.ndim == 2 else _grey_if_colourless(paint)
+    if not paint.any() or is_cut_out(paint, visible):
+        return MaskPixels(visible.view(np.uint8), clear_key=0, black_paint=not paint.any())
+
+    brightest = int(paint.max())
+    lossy = is_soft and brightest >= _DARKEST_ROUNDED_PAINT and _has_several_paints(paint, visible)
+    black = visible & (paint == 0 if paint.ndim == 2 else ~paint.any(axis=2))
+    if not (flat_pixels(sample_tiles(black)) & sample_tiles(black) if is_soft else black).any():
+        return MaskPixels(paint, lossy=lossy, clear_key=0)
+    if paint.ndim == 2 and brightest < SMALL_INDEX:
+        return MaskPixels(paint, no_data=~visible)  # Indices with a 0 of their own: transparency is none of them.
+    if np.count_nonzero(black) > _BLACK_CANVAS_RATIO * (visible.size - np.count_nonzero(visible)):
+        return MaskPixels(paint, lossy=lossy)
+    colours = paint if paint.ndim == 3 else np.dstack([paint] * 3)
+    stand_in = choose_stand_in(colours)
+    colours[~visible] = as_triple(stand_in)
+    return MaskPixels(colours, lossy=lossy, clear_key=stand_in)
+
+
+def _has_several_paints(paint: np.ndarray, visible: np.ndarray) -> bool:
+    shown = paint[visible]
+    return bool((shown != shown[0]).any())

@@ -6,29 +6,48 @@ import numpy as np
 
 from episodes.dataset import IGNORE
 from episodes.errors import InputError
-from episodes.masks.paints import HardMask, around, distinct, flat_pixels, keys_of, snap
+from episodes.masks.bands import count_keys, sample_tiles
+from episodes.masks.neighbours import around, flat_pixels
+from episodes.masks.paints import HardMask, keys_of, snap
 from episodes.masks.pixels import MaskPixels
+from episodes.masks.specks import find_specks
 
 _SMALL_INDEX = 64
+# Even the roughest anti-aliasing makes more levels than this.
+_MOST_PLAIN_LEVELS = 3
 _MANY_LEVELS = 32
 _DARKEST_PAINT = 32
 _FEWEST_SPECKLES = 8
 
 
-def harden(mask: MaskPixels, name: str) -> HardMask:
-    keys = keys_of(mask.values)
-    present = distinct(keys)
-    if not mask.has_pascal_palette:
-        shown = mask.as_shown().values
-        if (mask.lossy and present[-1] > 1) or (len(present) > 3 and _is_soft(shown)):
-            if shown.max() < _DARKEST_PAINT:
-                raise _mixed_indices_error(name)
-            return snap(shown, name)
-        if len(present) > _MANY_LEVELS and (enlarged := _snap_blocks(shown, name)):
-            return enlarged
-        if len(present) > 3 and shown.ndim == 2 and _has_false_indices(shown):
-            raise _mixed_indices_error(name)
-    return HardMask(keys, tuple(present.tolist()), mask.values.ndim == 3, mask.palette)
+def take_as_hard(pixels: MaskPixels) -> HardMask:
+    keys = keys_of(pixels.values)
+    return HardMask(keys, count_keys(keys), pixels.values.ndim == 3, pixels.palette, no_data=pixels.no_data)
+
+
+def harden(pixels: MaskPixels, name: str, has_hard_edges: bool = False) -> HardMask:
+    """The mask with one key for each label. Unless it `has_hard_edges`, it is searched for soft ones."""
+    if pixels.lossy and pixels.values.max() > 1:
+        return _snap(pixels, name)
+    mask = take_as_hard(pixels)
+    mask = replace(mask, specks=find_specks(mask.keys, mask.counts))
+    if has_hard_edges or pixels.has_pascal_palette or len(mask.counts) - len(mask.specks) <= _MOST_PLAIN_LEVELS:
+        return mask
+    sample = replace(pixels, values=sample_tiles(pixels.values)).as_shown().values
+    if _is_soft(sample):
+        return _snap(pixels, name)
+    if len(mask.counts) > _MANY_LEVELS and (enlarged := _snap_blocks(pixels, mask.keys, name)):
+        return enlarged
+    if sample.ndim == 2 and _has_false_indices(sample):
+        raise _mixed_indices_error(name)
+    return mask
+
+
+def _snap(pixels: MaskPixels, name: str) -> HardMask:
+    shown = pixels.as_shown().values
+    if shown.max() < _DARKEST_PAINT:
+        raise _mixed_indices_error(name)
+    return replace(snap(shown, name), no_data=pixels.no_data)
 
 
 def _mixed_indices_error(name: str) -> InputError:
@@ -50,13 +69,12 @@ def _is_speckled(keys: np.ndarray) -> bool:
     alike[1:] = keys[1:] == keys[:-1]
     alike[:, 1:] |= keys[:, 1:] == keys[:, :-1]
     scattered = _count_levels_mostly(keys, ~alike)
-    return scattered >= max(_FEWEST_SPECKLES, len(distinct(keys)) / 2)
+    return scattered >= max(_FEWEST_SPECKLES, len(count_keys(keys)) / 2)
 
 
 def _count_levels_mostly(keys: np.ndarray, where: np.ndarray) -> int:
-    levels, counts = np.unique(keys, return_counts=True)
-    found, hits = np.unique(keys[where], return_counts=True)
-    return int((2 * hits >= counts[np.searchsorted(levels, found)]).sum())
+    totals = count_keys(keys)
+    return sum(2 * hits >= totals[level] for level, hits in count_keys(keys[where]).items())
 
 
 def _count_blends(values: np.ndarray) -> int:
@@ -68,31 +86,34 @@ def _count_blends(values: np.ndarray) -> int:
 def _is_soft(values: np.ndarray) -> bool:
     """Soft edges make many rare levels that are blends. Thin classes are rare too, but they are no blends."""
     keys = keys_of(values)
-    levels = distinct(keys)
+    totals = count_keys(keys)
+    levels, counts = list(totals), np.array(list(totals.values()))
+    if len(levels) <= _MOST_PLAIN_LEVELS:
+        return False
     grey, has_white = values.ndim == 2, levels[-1] in (255, 65535)
     small = grey and levels[-2 if has_white else -1] < _SMALL_INDEX
     if levels[0] < 0 or (small and (has_white or len(levels) < 10)):
         return False
     if not small and _is_speckled(keys):
         return True
-    counts = np.unique(keys, return_counts=True)[1]
     # Small numbers are class indices, unless the largest is a region and all those below are its edge.
     if (counts[-1] if small else counts.max()) < 5 * np.median(counts[1:-1]):
         return False
     return _count_blends(values) >= max(2 if grey and has_white else 3, (0.8 if small else 0.6) * (len(levels) - 2))
 
 
-def _snap_blocks(values: np.ndarray, name: str) -> HardMask | None:
+def _snap_blocks(pixels: MaskPixels, keys: np.ndarray, name: str) -> HardMask | None:
     """A soft mask that was enlarged by nearest neighbour shows as soft once its repeated rows and columns are gone."""
-    keys = keys_of(values)
     rows = np.append(True, (keys[1:] != keys[:-1]).any(axis=1))
     columns = np.append(True, (keys[:, 1:] != keys[:, :-1]).any(axis=0))
     if rows.mean() > 0.75 or columns.mean() > 0.75:
         return None
-    small = values[rows][:, columns]
+    small = replace(pixels, values=pixels.values[rows][:, columns]).as_shown().values
+    sample = sample_tiles(small)
     # Blocks of numbered classes also make a ramp, but not one between two flat paints.
-    flat = keys_of(small)[flat_pixels(keys_of(small))]
-    if len(np.unique(flat)) < 2 or not _is_soft(small):
+    flat = keys_of(sample)[flat_pixels(keys_of(sample))]
+    if len(count_keys(flat)) < 2 or not _is_soft(sample):
         return None
     mask = snap(small, name)
-    return replace(mask, keys=mask.keys[rows.cumsum() - 1][:, columns.cumsum() - 1])
+    enlarged = mask.keys[rows.cumsum() - 1][:, columns.cumsum() - 1]
+    return replace(mask, keys=enlarged, counts=count_keys(enlarged), no_data=pixels.no_data)

@@ -7,7 +7,7 @@ from typing import Any
 from episodes.dataset import IGNORE
 from episodes.files.listing import name_key
 from episodes.masks.class_names import is_background
-from episodes.masks.encoding import Colour
+from episodes.masks.colours import Colour
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,18 @@ class ClassTable:
     """Whether the masks had only colours, so that indices mean nothing."""
     own_colours: bool = False
     """Whether `colours` are the masks' own, rather than chosen for display."""
+    background: str | None = None
+    """The background that the user named for the training masks."""
+    objects: bool = False
+    """Whether the training masks numbered each object."""
 
     def __post_init__(self) -> None:
         channels = [channel for colour in self.colours for channel in colour]
         numbers = [*self.values, *self.ignored, *channels, 0 if self.ignore_index is None else self.ignore_index]
-        kinds = ((str, self.names), (int, numbers), (bool, (self.by_colour, self.own_colours)))
+        texts = [*self.names, "" if self.background is None else self.background]
+        kinds = ((str, texts), (int, numbers), (bool, (self.by_colour, self.own_colours, self.objects)))
         if any(type(item) is not kind for kind, items in kinds for item in items):
-            raise TypeError("A class table holds names as text, values and colours as whole numbers, and two flags.")
+            raise TypeError("A class table holds names as text, values and colours as whole numbers, and three flags.")
         count = len(self.names)
         sizes = {len(set(self.names)), len(self.values), len(set(self.values)), len(self.colours)}
         if not 0 < count <= IGNORE or sizes != {count} or min(self.values) < 0:

@@ -9,7 +9,7 @@ import numpy as np
 from episodes.dataset import Skipped
 from episodes.errors import InputError
 from episodes.files.threads import in_threads
-from episodes.images import image_shape, read_image
+from episodes.images import IntensityScale, image_shape, read_image
 from episodes.masks import check_same_shape
 from episodes.readers.pairs import Pair, read_pair, read_unturned
 from episodes.scenes.class_table import ClassTable
@@ -25,12 +25,14 @@ class Scene:
     read_labels: Callable[[Path], np.ndarray] = field(compare=False, repr=False)
     as_stored: bool = False
     """Whether a JPEG that fits its mask as stored is left so, whatever its EXIF tag says, as in benchmarks."""
+    scale: IntensityScale | None = None
+    """The scale of its folder's deep images, if they are one series."""
 
     def read(self) -> tuple[np.ndarray, np.ndarray]:
         """The H×W×3 uint8 image, and H×W uint8 labels: 0..C-1, or `IGNORE`."""
         if self.as_stored:
             return read_pair(Pair(self.image, self.mask), self.read_labels(self.mask), None)
-        image, labels = read_image(self.image), self.read_labels(self.mask)
+        image, labels = read_image(self.image, scale=self.scale), self.read_labels(self.mask)
         check_same_shape(image.shape, labels.shape, self.image, self.mask)
         return image, labels
 

@@ -10,8 +10,8 @@ from episodes.dataset import IGNORE, Skipped, Split
 from episodes.errors import InputError
 from episodes.files.listing import image_files
 from episodes.images.decoding import decode
-from episodes.masks.label_maps import look_up
-from episodes.masks.paints import distinct
+from episodes.masks.bands import count_keys
+from episodes.masks.lookup import look_up
 from episodes.readers.pairs import Pair, match_pairs
 from episodes.readers.reader import MissingSplitError, count_notes
 from episodes.scenes.class_table import ClassTable, class_key
@@ -103,7 +103,7 @@ def _read_labels(table: dict[int, int], first_channel: bool, mask: Path) -> np.n
         if not first_channel and values.shape[2] > 2 and (values[..., :2] != values[..., 1:3]).any():
             raise InputError(f"{mask} holds colours, where this data set has class ids. {_FIX}")
         values = values[..., 0]
-    present = distinct(values).tolist()
+    present = list(count_keys(values))
     if unknown := [value for value in present if value not in table]:
         raise InputError(f"{mask} holds {unknown[0]}, which is no class id of this data set. {_FIX}")
     return look_up(values, present, table)

@@ -1,0 +1,137 @@
+"""Looking at one mask, for the facts that decide what a set of masks means."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from threading import Lock
+
+import numpy as np
+
+from episodes.dataset import IGNORE
+from episodes.files.threads import in_threads
+from episodes.images import image_shape
+from episodes.label_options import LabelOptions
+from episodes.masks.bands import count_keys
+from episodes.masks.colours import GREY, is_grey, pack
+from episodes.masks.paints import HardMask
+from episodes.masks.pixels import MaskPixels, read_mask_pixels
+from episodes.masks.shapes import Shapes, measure_shapes
+from episodes.masks.soft import harden
+
+# Several masks of this size at once would take gigabytes.
+_LARGE_PIXELS = 16_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survey:
+    """All that the decision needs to know of one mask; small enough to keep for every mask of a data set.
+
+    A key is what a pixel holds: an index, a grey level or a packed colour.
+    """
+
+    name: str
+    counts: Mapping[int, int]
+    """The pixels of each key, without those that are transparent or no-data."""
+    packed: bool
+    """Whether the keys are colours as 0xRRGGBB."""
+    palette: Mapping[int, int] | None
+    """The packed colour of each key."""
+    pascal: bool
+    single_channel: bool
+    deep: bool
+    """Whether it was stored as 16- or 32-bit whole numbers, which few classes do not call for."""
+    estimated: bool
+    """Whether its edges are soft, so that each key is an estimate of a paint."""
+    rim: tuple[int, float]
+    """The commonest key along the border, and its share of the border."""
+    specks: Mapping[int, int] = field(default_factory=dict)
+    """Keys that are only loose pixels, with the number of places where each lies."""
+    shapes: Shapes = field(default_factory=Shapes)
+    clear_key: int | None = None
+    """The key of the transparent pixels."""
+    clear_pixels: int = 0
+    black_paint: bool = False
+    """Whether its one paint, which has the key 1, is black on transparency."""
+    no_data_pixels: int = 0
+    zero_is_no_data: bool = False
+
+    @property
+    def in_colour(self) -> bool:
+        has_black_paint = self.clear_key is not None and 0 in self.counts
+        return self.packed and (has_black_paint or not all(map(is_grey, self.counts)))
+
+    @property
+    def binary(self) -> bool:
+        """Whether it only says "object" or "not", rather than showing white as a colour."""
+        shown = self.counts.keys() - {0}
+        return self.palette is None and not self.packed and (shown <= {1} or (shown == {255} and self.single_channel))
+
+    def index_of(self, key: int) -> int:
+        return key // GREY if self.packed else key
+
+    def colour_of(self, key: int) -> int:
+        if self.palette is not None:
+            return self.palette[key]
+        return key if self.packed else key * GREY
+
+    def without(self, keys: Collection[int]) -> "Survey":
+        if not keys:
+            return self
+        return replace(self, counts={key: count for key, count in self.counts.items() if key not in keys})
+
+
+def survey_files(masks: Sequence[Path], options: LabelOptions) -> list[Survey]:
+    one_large_mask = Lock()
+
+    def survey_file(mask: Path) -> Survey:
+        height, width = image_shape(mask)
+        with one_large_mask if height * width > _LARGE_PIXELS else nullcontext():
+            return survey_mask(read_mask_pixels(mask, str(mask)), str(mask), options)[0]
+
+    return list(in_threads(survey_file, masks, "Checking masks"))
+
+
+def survey_mask(pixels: MaskPixels, name: str, options: LabelOptions) -> tuple[Survey, HardMask]:
+    mask = harden(pixels, name, has_hard_edges=options.mask_values == "objects")
+    counts = dict(mask.counts)
+    no_data_pixels = 0
+    if mask.no_data is not None:
+        hidden = count_keys(mask.keys[mask.no_data])
+        counts = {key: count - hidden.get(key, 0) for key, count in counts.items() if count > hidden.get(key, 0)}
+        no_data_pixels = sum(hidden.values())
+    clear_pixels = 0 if pixels.clear_key is None else counts.pop(pixels.clear_key, 0)
+    palette = None
+    if mask.palette is not None:
+        palette = dict(zip(counts, pack(mask.palette[list(counts)]).tolist(), strict=True))
+    survey = Survey(
+        name=name,
+        counts=counts,
+        packed=mask.in_colour,
+        palette=palette,
+        pascal=pixels.has_pascal_palette,
+        single_channel=pixels.single_channel,
+        deep=pixels.deep,
+        estimated=mask.estimated,
+        rim=_find_rim(mask.keys),
+        specks={key: places for key, places in mask.specks.items() if key in counts},
+        shapes=_measure(mask) if options.mask_values is None else Shapes(),
+        clear_key=pixels.clear_key if clear_pixels else None,
+        clear_pixels=clear_pixels,
+        black_paint=pixels.black_paint,
+        no_data_pixels=no_data_pixels,
+        zero_is_no_data=pixels.zero_is_no_data,
+    )
+    return survey, mask
+
+
+def _find_rim(keys: np.ndarray) -> tuple[int, float]:
+    border = np.concatenate([keys[0], keys[-1], keys[:, 0], keys[:, -1]])
+    key, count = max(count_keys(border).items(), key=lambda item: item[1])
+    return key, count / len(border)
+
+
+def _measure(mask: HardMask) -> Shapes:
+    canvas = 0 if 0 in mask.counts else max(mask.counts, key=mask.counts.__getitem__)
+    drawn = [key for key in mask.counts if key not in (canvas, IGNORE) and key not in mask.specks]
+    return measure_shapes(mask.keys, drawn, canvas) if len(drawn) > 1 and not mask.estimated else Shapes()

@@ -1,0 +1,53 @@
+"""What 255 is in masks of indices or grey levels: the object, one class of several, or "ignore"."""
+
+from collections.abc import Collection
+from itertools import pairwise
+
+from episodes.errors import InputError
+from episodes.masks.colours import SMALL_INDEX
+from episodes.masks.values import MaskSet
+
+# Indices with less than this share of the pixels of both 0 and 255 may be dirt on a binary mask.
+_SUSPECT_SHARE = 0.01
+
+
+def is_binary(masks: MaskSet, ignored: Collection[int], white_is_object: bool) -> bool:
+    """Whether each mask holds 0 and either 1 or white."""
+    used, white = masks.found - {0, *ignored}, masks.white
+    if masks.in_colour or not used <= {1, white}:
+        return False
+    return (white_is_object or white not in used) and not any({1, white} <= held & used for held in masks.held())
+
+
+def is_white_void(masks: MaskSet, may_refuse: bool) -> bool:
+    """White is void beside small indices, and a class among grey levels. A doubt is an InputError if `may_refuse`."""
+    white = masks.white
+    others = sorted(value for value in masks.found if 0 < value != white)
+    if not others or any(survey.pascal for survey in masks.surveys):
+        return True
+    if others[0] >= SMALL_INDEX * (white // 255) or _are_even_levels([0, *others, white]):
+        return False
+    if may_refuse and white in masks.found:
+        _refuse_doubt(masks, others)
+    return True
+
+
+def _are_even_levels(levels: list[int]) -> bool:
+    """Such as 0, 17, 34, … 255: class indices that were stretched to be seen."""
+    steps = [higher - lower for lower, higher in pairwise(levels)]
+    return min(steps) > 2 and max(steps) - min(steps) <= 1
+
+
+def _refuse_doubt(masks: MaskSet, indices: list[int]) -> None:
+    white = masks.white
+    with_white = [held for held in masks.held() if white in held]
+    are_apart = {0, white} in with_white and all(held <= {0, white} for held in with_white)
+    few = _SUSPECT_SHARE * min(masks.pixels[0], masks.pixels[white])
+    if are_apart or sum(masks.pixels[index] for index in indices) < few:
+        unused = min(set(range(1, len(indices) + 2)) - set(indices))
+        raise InputError(
+            f"{white} in {masks.holder(white)} may be the object, but beside the index {indices[0]} in "
+            f'{masks.holder(indices[0])} it would mean "ignore". If it does, pass --ignore-index {white}. If it is a '
+            f"class, pass another value to ignore, such as --ignore-index {indices[0]} or the unused {unused} "
+            "(in Python, ignore_index=)."
+        )
