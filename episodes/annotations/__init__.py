@@ -30,15 +30,14 @@ def read_annotated(
     path: str | os.PathLike,
     options: LabelOptions = DEFAULT_LABEL_OPTIONS,
     *,
-    zero_is_class: bool = True,
     max_images: float = math.inf,
 ) -> Annotated:
     """Check the data and list its samples, whose pixels are decoded on demand.
 
-    If `classes.txt` gives index 0 a name other than background, it is a class too, unless `zero_is_class` is false.
+    If `classes.txt` gives index 0 a name other than background, it is a class too.
     More than `max_images` are refused without reading them all. Of a whole export, the train folder is read.
     """
-    return on_own_scale(_read(Path(path), Options(options, zero_is_class, max_images)))
+    return on_own_scale(_read(Path(path), Options(options, max_images)))
 
 
 def _read(path: Path, options: Options) -> Annotated:

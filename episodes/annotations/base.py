@@ -45,7 +45,6 @@ class Annotated:
 @dataclass(frozen=True)
 class Options:
     labels: LabelOptions
-    zero_is_class: bool
     max_images: float
 
     def check_count(self, images: int, path: Path) -> None:

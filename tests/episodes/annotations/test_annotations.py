@@ -60,7 +60,6 @@ def test_folders(tmp_path):
         ("ID,Name\n1,cat\n2,dog", {}, ("cat", "dog"), (1, 2), (0, 1, 2)),
         ("unlabelled\ncat\ndog", {}, ("cat", "dog"), (1, 2), (255, 1, 2)),
         ("sky\nroad\nvoid", {}, ("sky", "road"), (0, 1), (1, 2, 255)),
-        ("sky\nroad\nvoid", {"zero_is_class": False}, ("road",), (1,), (0, 1, 255)),
         ("sky\nroad", {"options": LabelOptions(ignore_index=2)}, ("sky", "road"), (0, 1), (1, 2, 255)),
     ],
 )

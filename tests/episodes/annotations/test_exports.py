@@ -72,6 +72,20 @@ def test_an_export_gives_its_classes_and_leaves_out_what_is_not_labelled(tmp_pat
         read_annotated(tmp_path, AS_BACKGROUND, max_images=1)
 
 
+@pytest.mark.parametrize("mask", [EXPECTED, VOC["SegmentationClass/day/a.png"]])
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"labelmap.txt": VOC["labelmap.txt"]},
+        {"classes.csv": "hex;name;id\n#f07814;husk;2\n#32c85a;seed;1\n#000000;background;0"},
+    ],
+)
+def test_a_table_of_indices_and_colours_names_masks_of_either(tmp_path, table, mask):
+    annotated = read_annotated(write(tmp_path, {"images/a.png": PICTURE, "masks/a.png": mask} | table))
+    assert annotated.dataset.classes == ("seed", "husk")
+    np.testing.assert_array_equal(labels_of(annotated), EXPECTED)
+
+
 SPLITS = {"train": "train", "val": "valid", "test": "test"}
 
 

@@ -102,12 +102,12 @@ def test_a_folder_of_packed_files_is_a_datapath(store, root):
         open_dataset("lung", store.parent)
 
 
-def test_reading_prefers_the_packed_file_and_packing_the_originals(root):
+def test_the_originals_are_read_and_packed_though_a_packed_file_is_beside_them(root):
     pack("lung", root, root / "lung.h5", 4)
-    assert open_dataset("lung", root).stored_size == 4
+    assert [open_dataset("lung", path).stored_size for path in (root, root / "lung.h5")] == [None, 4]
     pack("lung", root, root / "lung.h5", SIZE, overwrite=True)
     original = open_dataset("lung", root / "LungSegmentation").samples[0]
-    np.testing.assert_equal(open_dataset("lung", root).samples[0].read(None), original.read(SIZE))
+    np.testing.assert_equal(open_dataset("lung", root / "lung.h5").samples[0].read(None), original.read(SIZE))
 
 
 @pytest.mark.parametrize(
