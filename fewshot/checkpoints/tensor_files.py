@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors import safe_open
-from safetensors.torch import save
+from safetensors.torch import load, save
 from torch import Tensor
 
 from episodes.errors import InputError
@@ -64,9 +63,13 @@ def open_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
 
 
 def open_safetensors(path: Path) -> tuple[dict[str, Tensor], Any]:
-    with safe_open(path, "pt") as stored:
-        tensors = {key: stored.get_tensor(key) for key in stored.keys()}  # noqa: SIM118 (it is no dict)
-        return tensors, json.loads((stored.metadata() or {}).get(HEADER_KEY, "null"))
+    # From bytes, because `safe_open` takes only UTF-8 paths, and its tensors keep the file mapped, which on Windows
+    # keeps it from being replaced. `load` checks the whole file, but leaves out the metadata in its JSON header.
+    content = path.read_bytes()
+    tensors = load(content)
+    header_length = int.from_bytes(content[:8], "little")
+    metadata = json.loads(content[8 : 8 + header_length]).get("__metadata__") or {}
+    return dict(sorted(tensors.items())), json.loads(metadata.get(HEADER_KEY, "null"))
 
 
 def open_pickle(path: Path, room: int) -> dict[str, Tensor]:
