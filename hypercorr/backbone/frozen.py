@@ -3,11 +3,12 @@
 import copy
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 import torch.nn.functional as F
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.layers import PatchEmbed
 from torch import Tensor, nn
 
 from hypercorr.backbone.rules import rule_for
@@ -16,6 +17,8 @@ from hypercorr.compute import Compute
 from hypercorr.errors import ModelError
 
 PROBE_SIZE = 128
+# Networks that add up maps of several strides, or tile windows, take only sides that are multiples of one of these.
+COMMON_MULTIPLES = (32, 64, 128)
 
 Extract = Callable[[Tensor], list[Tensor]]
 
@@ -75,7 +78,7 @@ class Backbone:
 
         probe = torch.zeros(1, 3, PROBE_SIZE, PROBE_SIZE, dtype=torch.uint8)
         with torch.no_grad(), self.compute.running():
-            offered = self.maps.offered(self._preprocess(probe))
+            offered = self._run(self.maps.offered, probe)
         self.taps = checked_taps(taps, len(offered)) if taps else self.maps.default_taps(offered)
         self.shapes = [offered[tap].shape[1:] for tap in self.taps]
         """[C, h, w] of each tap for a small square image."""
@@ -87,7 +90,7 @@ class Backbone:
     def extract(self, images: Tensor) -> list[Tensor]:
         parts = images.split(self.compute.at_once(images))
         with torch.no_grad(), self.compute.running():
-            maps = [self.maps(self._preprocess(part), self.taps) for part in parts]
+            maps = [self._run(partial(self.maps, taps=self.taps), part) for part in parts]
         joined = (torch.cat(tap) if len(tap) > 1 else tap[0] for tap in zip(*maps, strict=True))
         return [tap.to(self.dtype).contiguous(memory_format=torch.channels_last) for tap in joined]
 
@@ -110,16 +113,47 @@ class Backbone:
         self._scale, self._shift = 1 / (255 * std), -mean / std
         embedding = getattr(network, "patch_embed", None)
         patch = getattr(embedding, "patch_size", 1)
-        self._patch = max(patch) if isinstance(patch, Sequence) else patch
+        self._multiples = [max(patch) if isinstance(patch, Sequence) else patch]
+        if self.from_timm:
+            inner_patches = [max(each.patch_size) for each in network.modules() if isinstance(each, PatchEmbed)]
+            self._multiples += [*inner_patches[:1], *COMMON_MULTIPLES]
+        self._working_sizes: dict[torch.Size, tuple[int, ...]] = {}
         self._fixed_size = config["input_size"][1:] if config.get("fixed_input_size") else None
         if getattr(embedding, "strict_img_size", False):
             self._fixed_size = getattr(embedding, "img_size", None)
 
-    def _preprocess(self, images: Tensor) -> Tensor:
+    def _run(self, network: Extract, images: Tensor) -> list[Tensor]:
+        """Give `network` the images at the nearest size that it takes. timm does not say which, so they are tried."""
+        shape = images.shape[-2:]
+        if shape in self._working_sizes:
+            return network(self._preprocess(images, self._working_sizes[shape]))
+        errors = []
+        for size in self._sizes_near(shape):
+            try:
+                maps = network(self._preprocess(images, size))
+            except torch.OutOfMemoryError:
+                raise
+            except (RuntimeError, AssertionError) as error:
+                errors.append(error)
+            else:
+                self._working_sizes[shape] = size
+                return maps
+        if not self.from_timm:
+            raise errors[0]
+        raise ModelError(
+            f"The backbone {self.name} fails on images of {shape[1]}×{shape[0]} pixels ({errors[0]}). "
+            "Choose another size or backbone."
+        ) from errors[0]
+
+    def _sizes_near(self, shape: Sequence[int]) -> list[tuple[int, ...]]:
+        if self._fixed_size:
+            return [tuple(self._fixed_size)]
+        sizes = [tuple(max(1, round(side / step)) * step for side in shape) for step in self._multiples]
+        return list(dict.fromkeys(sizes))
+
+    def _preprocess(self, images: Tensor, size: tuple[int, ...]) -> Tensor:
         images = self.compute.move(images).contiguous(memory_format=torch.channels_last).float()
-        whole_patches = [max(1, round(side / self._patch)) * self._patch for side in images.shape[-2:]]
-        size = list(self._fixed_size or whole_patches)
-        if size != list(images.shape[-2:]):
+        if size != images.shape[-2:]:
             images = F.interpolate(images, size, mode="bilinear", antialias=True)
         return torch.addcmul(self._shift, images, self._scale).contiguous(memory_format=torch.channels_last)
 

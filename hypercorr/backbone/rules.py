@@ -101,6 +101,8 @@ class VggMaps(Maps):
 class IntermediateMaps(Maps):
     """What timm's `forward_intermediates` gives: a transformer's blocks after its final norm, or a network's stages."""
 
+    final_norm = True
+
     @staticmethod
     def suits(network: nn.Module) -> bool:
         return hasattr(network, "forward_intermediates")
@@ -110,12 +112,27 @@ class IntermediateMaps(Maps):
 
     def forward(self, images: Tensor, taps: Sequence[int] | None) -> list[Tensor]:
         intermediates: Any = self.network.forward_intermediates
-        options = {"indices": taps and list(taps), "norm": True, "stop_early": True, "intermediates_only": True}
+        options = {
+            "indices": taps and list(taps),
+            "norm": self.final_norm,
+            "stop_early": True,
+            "intermediates_only": True,
+        }
         accepted = inspect.signature(intermediates).parameters
         return intermediates(images, **{name: value for name, value in options.items() if name in accepted})
 
 
-RULES: tuple[type[Maps], ...] = (ResNetMaps, VggMaps, IntermediateMaps, Maps)
+class HieraMaps(IntermediateMaps):
+    """Hiera and SAM 2's encoder take the keyword for a final norm, but refuse to apply one."""
+
+    final_norm = False
+
+    @staticmethod
+    def suits(network: nn.Module) -> bool:
+        return isinstance(network, timm.models.hiera.Hiera | timm.models.hieradet_sam2.HieraDet)
+
+
+RULES: tuple[type[Maps], ...] = (ResNetMaps, VggMaps, HieraMaps, IntermediateMaps, Maps)
 
 
 def rule_for(network: nn.Module) -> type[Maps]:

@@ -115,3 +115,10 @@ def test_without_a_network_the_message_says_which_file_to_bring(monkeypatch):
 def test_bfloat16_is_the_default_only_where_the_hardware_has_it(monkeypatch, capable, dtype):
     monkeypatch.setattr(compute, "has_bfloat16", lambda _: capable)
     assert Compute.choose("cpu").dtype == dtype
+
+
+@pytest.mark.parametrize("name", ["hiera_tiny_224", "sam2_hiera_tiny", "hrnet_w18_small", "dla46_c"])
+def test_networks_that_take_only_some_sizes_get_the_nearest(name):
+    backbone = Backbone(name, pretrained=False)
+    for size in [(80, 80), (64, 112)]:
+        assert [tap.shape[1] for tap in backbone(pictures(1, *size))] == [shape[0] for shape in backbone.shapes]
