@@ -3,14 +3,16 @@
 import ctypes
 import platform
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 
 import torch
 from torch import Tensor
 
+from hypercorr.devices import choose_device
 from hypercorr.errors import ModelError
+from hypercorr.precision import all_float32_digits, computing_in
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
@@ -27,12 +29,7 @@ class Compute:
         """Resolve "auto" to the fastest that this machine does well."""
         if precision not in ("auto", *PRECISIONS):
             raise ModelError(f"Unknown precision {precision!r}. Choose auto, {' or '.join(PRECISIONS)}.")
-        gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
-        choices = ["cpu", *gpus, *(["cuda"] if gpus else [])]
-        device = choices[-1] if device == "auto" else str(device)
-        if device not in choices:
-            raise ModelError(f"This machine has no device {device!r}. Choose from: auto, {', '.join(choices)}.")
-        place = torch.device(device)
+        place = choose_device(str(device))
         if place.type == "cpu":
             keep_freed_memory()
         fastest = torch.bfloat16 if has_bfloat16(place) else torch.float32
@@ -44,13 +41,14 @@ class Compute:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Run networks in this precision. Left alone, cuDNN would cut float32 convolutions to ten bits."""
-        with ExitStack() as stack:
-            if self.dtype != torch.float32:
-                stack.enter_context(torch.autocast(self.device.type, self.dtype))
-            elif self.device.type == "cuda":
-                stack.callback(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)
-                torch.backends.cudnn.allow_tf32 = False
+        """Run networks in this precision, whatever the caller has set."""
+        with all_float32_digits(self.device), computing_in(self.dtype, self.device):
+            yield
+
+    @contextmanager
+    def exact(self) -> Iterator[None]:
+        """Compute in each tensor's own type, whatever autocast or TF32 setting the caller has chosen."""
+        with all_float32_digits(self.device), computing_in(torch.float32, self.device):
             yield
 
     def move(self, tensor: Tensor) -> Tensor:

@@ -46,7 +46,7 @@ class Model:
             raise InputError(f"Unknown adaptation --tfi {tfi}. Choose from: {', '.join(ADAPTATIONS)}.")
         if tfi != "none" and not isinstance(method, CorrelationMethod):
             raise InputError(f"{saved.method} is fitted to the supports already, and takes no --tfi {tfi}.")
-        if ADAPTATIONS[tfi].needs_anchors and not hasattr(method, "anchors"):
+        if tfi not in method.adaptations:
             raise InputError(f"--tfi {tfi} tunes PATNet's anchors, and {saved.method} has none. Use --tfi support.")
         if rate and tfi != "paper":
             raise InputError(f"--tfi-lr is the rate of --tfi paper, not of --tfi {tfi}. Leave it out.")
@@ -109,7 +109,7 @@ def build_model(
         load_weights(method, new | checkpoint.weights, settings.load)
     size = settings.size or saved.size
     predicts_with_ours = checkpoint.sections and seed is None
-    if predicts_with_ours and isinstance(method, CorrelationMethod) and not method.reads_alike(size, trained_size):
+    if predicts_with_ours and isinstance(method, CorrelationMethod) and method.support_size_for(size, trained_size):
         method.support_size = options["support_size"] = trained_size
     architecture = replace(
         saved,

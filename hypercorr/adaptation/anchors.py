@@ -7,79 +7,81 @@ costs one forward pass through the fine level and the decoder, and a few points 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hypercorr.adaptation.base import Adaptation
+from hypercorr.adaptation.base import Adaptable, Adaptation, Anchored, PreparedSupports
+from hypercorr.blocks import maps_at_once
 from hypercorr.features import Pyramid, anchor_cosine, prototypes, resize
+from hypercorr.labels import class_sides
 
 Curve = Callable[[float], float]
 
 PAPER_STEPS, PAPER_RATE = 50, 1e-3
-KNOT_SPACING = math.pi / 12
-FIRST_GUESSES = 5
-REFINEMENTS = 4
-CLOSE_ENOUGH = 0.005
+KNOT_SPACING = math.pi / 12  # The loss is smooth enough for a spline through points this far apart.
+FIRST_GUESSES, REFINEMENTS = 5, 4  # Each costs a pass through the fine level.
+CLOSE_ENOUGH = 0.005  # Angles nearer than this give the same mask.
 
 
 class AnchorTuning(Adaptation, ABC):
-    needs_anchors = True
+    """For methods that are `Anchored`."""
 
     @abstractmethod
     def choose(self, loss: Curve, anchors: Tensor) -> float:
         """The angle, from 0 to π, at which to predict. `anchors` [2, D] are the trained ones."""
 
-    def observe(self, pyramid: Pyramid, sides: Tensor) -> list[Tensor]:
+    def observe(self, pyramid: Pyramid, labels: Tensor, classes: int, shots: int) -> list[Tensor]:
         """→ whether each class is shown [S, classes, 1], then for each fine tap its foreground [S, classes, D]."""
-        masks = resize(sides[:, :, 1], pyramid[0][0].shape[1:3]).flatten(2)
+        blocks = torch.arange(1, 1 + classes, device=labels.device).split(maps_at_once(labels))
+        grid = pyramid[0][0].shape[1:3]
+        masks = torch.cat([resize(class_sides(labels, block)[:, :, 1], grid) for block in blocks], dim=1).flatten(2)
         shown = (masks.sum(dim=2, keepdim=True) > 0).double()
         return [shown, *(prototypes(tap.flatten(1, 2).float(), masks).double().softmax(dim=2) for tap in pyramid[0])]
 
-    def fit(self, method: Any, observed: list[Tensor]) -> list[Tensor]:
+    def fit(self, method: Adaptable, observed: list[Tensor]) -> list[Tensor]:
         """The divergence from the shots' mean differs from their mean divergence only by a constant."""
         shown, *foregrounds = observed
         return [(F.normalize(shown, p=1, dim=1) * each).sum(dim=1) for each in foregrounds]
 
     @torch.no_grad()
-    def odds(self, method: Any, prepared: Any, pyramid: Pyramid) -> Tensor:
-        curves = (
-            LossCurve(method, prepared[query : query + 1], [[tap[query, None] for tap in taps] for taps in pyramid])
-            for query in range(len(pyramid[0][0]))
-        )
-        return torch.cat([curve.odds(self.choose(curve, method.anchors[0])) for curve in curves])
+    def odds(self, method: Adaptable, prepared: PreparedSupports, pyramid: Pyramid) -> Tensor:
+        anchored, odds = cast(Anchored, method), []
+        for query in range(len(pyramid[0][0])):
+            own_taps = [[tap[query, None] for tap in taps] for taps in pyramid]
+            curve = LossCurve(anchored, prepared[query : query + 1], own_taps)
+            odds.append(curve.odds(self.choose(curve, anchored.anchors[0])))
+        return torch.cat(odds)
 
 
 class LossCurve:
-    """One query's loss at any angle. The backbone and the two coarser levels are computed once."""
+    """One query's loss at any angle."""
 
-    def __init__(self, method: Any, prepared: Any, pyramid: Pyramid) -> None:
-        self.method, self.prepared = method, prepared
+    def __init__(self, method: Anchored, prepared: PreparedSupports, pyramid: Pyramid) -> None:
+        self.prepared, self.compute_odds = prepared, method.odds_by_angle(prepared, pyramid)
         self.grid = pyramid[0][0].shape[1:3]
         self.untransformed = [tap.flatten(1, 2).float() for tap in pyramid[0]]
-        self.fine, *coarser = method.normalized(prepared, pyramid)
-        volumes = [method.volume(prepared, level, taps) for level, taps in enumerate(coarser, start=1)]
-        self.outline = method.in_parts(method.hpn_learner.outline, *volumes)
-        self.seen: dict[float, Tensor] = {}
+        self.lowest_loss = math.inf
+        self.best_odds: dict[float, Tensor] = {}
+        """Those at the angle of the lowest loss so far, which a search will ask for again."""
 
     def odds(self, angle: float) -> Tensor:
         """→ [1, P, h, w]"""
-        if angle not in self.seen:
-            cosine = torch.full((1,), math.cos(angle), device=self.outline.device)
-            volume = self.method.volume(self.prepared, 0, self.fine, cosine=cosine)
-            logits = self.method.in_parts(self.method.hpn_learner.refine, volume, self.outline)
-            self.seen[angle] = logits.float().diff(dim=1).transpose(0, 1)
-        return self.seen[angle]
+        return self.best_odds[angle] if angle in self.best_odds else self.compute_odds(angle)
 
     @torch.no_grad()
     def __call__(self, angle: float) -> float:
-        chance = resize(self.prepared.mean(self.odds(angle)), self.grid).sigmoid().flatten(2)
-        return sum(
+        odds = self.odds(angle)
+        chance = resize(self.prepared.mean(odds), self.grid).sigmoid().flatten(2)
+        loss = sum(
             F.kl_div(prototypes(tap, chance).double().log_softmax(dim=2), target, reduction="sum").item()
             for tap, target in zip(self.untransformed, self.prepared.adapted, strict=True)
         )
+        if loss < self.lowest_loss:
+            self.lowest_loss, self.best_odds = loss, {angle: odds}
+        return loss
 
 
 class PaperSchedule(AnchorTuning):

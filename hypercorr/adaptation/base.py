@@ -1,13 +1,47 @@
-"""Where an adaptation joins a method's two phases."""
+"""Where an adaptation joins a method's two phases, and what it asks of the method."""
 
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Callable
+from typing import Any, Protocol
 
-from torch import Tensor
+from torch import Tensor, nn
 
+from hypercorr.adaptation.probe import Probe
 from hypercorr.features import Pyramid
 
-if TYPE_CHECKING:
-    from hypercorr.methods.correlation.method import CorrelationMethod, Supports
+
+class PreparedSupports(Protocol):
+    """B episodes, each with P examples. An example is one class in one support."""
+
+    @property
+    def shares(self) -> Tensor:
+        """[B, classes, P]: each example's part in each class's verdict."""
+
+    @property
+    def adapted(self) -> list[Tensor]:
+        """What `Adaptation.fit` gave."""
+
+    def __getitem__(self, episodes: slice) -> "PreparedSupports": ...
+
+    def mean(self, odds: Tensor) -> Tensor:
+        """The examples' log-odds [N, P, h, w] → each class's [N, classes, h, w]."""
+
+
+class Adaptable(Protocol):
+    """A method that compares each query with each example."""
+
+    probe: Probe
+
+    def pair_odds(self, prepared: Any, pyramid: Pyramid) -> Tensor:
+        """Queries' taps [N, h, w, D] → the log-odds [N, P, h', w'] that each example gives."""
+
+
+class Anchored(Protocol):
+    """A method with PATNet's anchors."""
+
+    anchors: nn.ParameterList
+
+    def odds_by_angle(self, prepared: Any, pyramid: Pyramid) -> Callable[[float], Tensor]:
+        """`pair_odds` of one query, as a function of the angle between the fine level's anchors."""
 
 
 class Adaptation:
@@ -16,16 +50,14 @@ class Adaptation:
     Pyramids are the backbone's own, before any normalizer.
     """
 
-    needs_anchors: ClassVar[bool] = False
-
-    def observe(self, pyramid: Pyramid, sides: Tensor) -> list[Tensor]:
-        """Supports' taps [S, h, w, D] and masks [S, classes, 2, H, W], background first → what to keep, [S, ...]."""
+    def observe(self, pyramid: Pyramid, labels: Tensor, classes: int, shots: int) -> list[Tensor]:
+        """Taps [S, h, w, D] and labels [S, H, W] of some supports → what to keep, [S, ...]. An episode has `shots`."""
         return []
 
-    def fit(self, method: "CorrelationMethod", observed: list[Tensor]) -> list[Tensor]:
+    def fit(self, method: Adaptable, observed: list[Tensor]) -> list[Tensor]:
         """What was kept of all the shots, [B, K, ...] → what queries will need, [B, ...]."""
         return []
 
-    def odds(self, method: "CorrelationMethod", prepared: "Supports", pyramid: Pyramid) -> Tensor:
+    def odds(self, method: Adaptable, prepared: PreparedSupports, pyramid: Pyramid) -> Tensor:
         """Queries' taps [N, h, w, D] → the log-odds [N, P, h', w'] that each example gives."""
         return method.pair_odds(prepared, pyramid)

@@ -12,9 +12,9 @@ Tap = TypeVar("Tap")
 STEPS = 20
 # Descent is stable while their product is under 8. The rate is kept small, so that Adam's steps can move it.
 RATE, LOSS_SCALE = 0.1, 40.0
-BIAS_INPUT = 0.7
-POWER_ITERATIONS = 4
-LEAST_SPREAD = 0.03
+BIAS_INPUT = 0.7  # The constant beside tokens of spread 1, so that the intercept learns about as fast as they do.
+POWER_ITERATIONS = 4  # The widest spread only scales the rate, so a rough one will do.
+LEAST_SPREAD = 0.03  # Keeps a blank support's noise from being magnified.
 
 
 def probed_taps(pyramid: list[list[Tap]]) -> list[Tap]:

@@ -1,24 +1,37 @@
-"""The two phases that every method has."""
+"""All that training, evaluation and `Segmenter` ask of a method."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, Generic, TypeVar
 
 from torch import Tensor, nn
 
+from hypercorr.adaptation import Adaptation
 from hypercorr.backbone import Backbone
+from hypercorr.labels import IGNORE
 
-IGNORE = 255
+__all__ = ["IGNORE", "Method"]
+
+Prepared = TypeVar("Prepared")
 
 
-class Method(nn.Module, ABC):
-    """Segments queries from labelled supports. Training, evaluation and `Segmenter` all use these two calls.
+class Method(nn.Module, ABC, Generic[Prepared]):
+    """Segments queries from labelled supports, in two phases: `prepare` and `predict`.
 
-    Images are uint8 and may lie on any device. The backbone moves and normalises them, and may answer from a cache.
+    A subclass needs only those two, `default_backbone` and `default_size`, and `needs_training` if it has parameters.
+    It may name the type that its `prepare` returns, as in `class Mine(Method[Tensor])`.
+
+    Images are uint8 and may lie on any device. Get their features from `self.backbone(images)`, which moves and
+    normalises them, and which may answer from features that were kept (see `Backbone.keeping`).
     """
 
     default_backbone: ClassVar[str]
     default_size: ClassVar[int]
     needs_training: ClassVar[bool] = False
+    option_names: ClassVar[tuple[str, ...]] = ()
+    """The constructor's keywords that settings and checkpoints may give."""
+    adaptations: ClassVar[tuple[str, ...]] = ("none",)
+    """The names in `ADAPTATIONS` that `with_adaptation` takes."""
     default_tfi: ClassVar[str] = "none"
 
     def __init__(self, backbone: Backbone) -> None:
@@ -26,15 +39,34 @@ class Method(nn.Module, ABC):
         self.backbone = backbone
 
     @abstractmethod
-    def prepare(self, images: Tensor, labels: Tensor, classes: int = 1) -> Any:
+    def prepare(self, images: Tensor, labels: Tensor, classes: int = 1) -> Prepared:
         """Do all the work that needs no query, for B independent episodes of K supports.
 
         images [B, K, 3, H, W]; labels [B, K, H, W] uint8, with 0 for background, 1 to `classes`, and `IGNORE`.
         """
 
     @abstractmethod
-    def predict(self, prepared: Any, queries: Tensor) -> Tensor:
+    def predict(self, prepared: Prepared, queries: Tensor) -> Tensor:
         """queries [N, 3, H, W] → float32 logits [N, 1 + classes, H, W], background first.
 
         Query i belongs to episode i, or every query to the one episode if B is 1. No query affects another.
         """
+
+    def resolved_options(self) -> Mapping[str, Any]:
+        """Options that the constructor worked out for itself, for a checkpoint to record."""
+        return {}
+
+    def parameter_groups(self, rate: float) -> list[dict[str, Any]]:
+        """The optimizer's groups of parameters, for a run with this learning rate."""
+        return [{"params": list(self.parameters()), "lr": rate}]
+
+    def with_adaptation(self, adaptation: Adaptation) -> "Method[Prepared]":
+        """A method that shares these weights and adapts to each episode. This one stays as it is."""
+        return self
+
+    def support_size_for(self, size: int, trained_size: int) -> int | None:
+        """The `support_size` option that weights trained at one size need for images of another, if any."""
+        return None
+
+    def run_normalizers(self, images: Tensor) -> None:
+        """Take images [B, 3, H, W] through the method's normalizers, if it has any, so that ISW can fit its masks."""

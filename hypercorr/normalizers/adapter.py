@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from hypercorr.normalizers.base import Normalizer, Place
-from hypercorr.normalizers.statistics import as_map, as_rows, computing_in
+from hypercorr.normalizers.statistics import as_map, as_rows
+from hypercorr.precision import computing_in
 
 RANK = 32
 

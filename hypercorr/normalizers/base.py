@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from torch import Tensor, nn
 
-from hypercorr.normalizers.statistics import computing_in
+from hypercorr.precision import computing_in
 
 if TYPE_CHECKING:
     from hypercorr.normalizers.losses import Losses

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hypercorr.normalizers.statistics import computing_in
+from hypercorr.precision import computing_in
 
 LONGEST_BAG = 12
 

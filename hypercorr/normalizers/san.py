@@ -15,7 +15,8 @@ from hypercorr.normalizers.kmeans import above_lowest_cluster
 from hypercorr.normalizers.product import product
 from hypercorr.normalizers.regions import SMALLEST_REGION, Moments, label_regions, one_hot, pool, scale_regions
 from hypercorr.normalizers.semantic import SEG_WEIGHT, Classifying, add_align_loss, add_pixel_loss
-from hypercorr.normalizers.statistics import as_map, as_rows, computing_in, instance_norm
+from hypercorr.normalizers.statistics import as_map, as_rows, instance_norm
+from hypercorr.precision import computing_in
 
 GATE_KERNEL = 7
 HEAT_CLUSTERS = 5

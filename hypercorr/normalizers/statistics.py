@@ -1,21 +1,11 @@
 """Whole-image statistics: instance normalization, covariance and the whitening penalty."""
 
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any
-
 import torch
 from torch import Tensor
 
+from hypercorr.precision import computing_in
+
 EPSILON = 1e-5
-
-
-def computing_in(dtype: torch.dtype, device: torch.device) -> AbstractContextManager[Any]:
-    """Run products in `dtype`, whatever autocast the caller has chosen."""
-    if not torch.amp.is_autocast_available(device.type):
-        return nullcontext()
-    if dtype in (torch.bfloat16, torch.float16):
-        return torch.autocast(device.type, dtype)
-    return torch.autocast(device.type, enabled=False)
 
 
 def as_rows(x: Tensor) -> Tensor:

@@ -9,10 +9,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from hypercorr.blocks import Joined, slices
 from hypercorr.features import resize
 from hypercorr.methods.correlation.volume import Correlation
 
-NARROW = 32
+NARROW = 32  # Under this many channels, the library's group norm is slow.
+# A larger volume is worked on in parts and in place. At size 1024 the largest takes a gigabyte, and cannot be copied.
+LARGEST_WHOLE = 2**24
 
 
 def as_images(volume: Tensor, height: int, width: int) -> Tensor:
@@ -25,6 +28,12 @@ def as_volume(images: Tensor, *axes: int) -> Tensor:
     return images.permute(0, 2, 3, 1).reshape(*axes, -1)
 
 
+def parts_along(volume: Tensor, dim: int) -> list[slice]:
+    """Runs of one axis that are small enough to copy. Training takes all at once, as autograd keeps copies anyway."""
+    length = volume.shape[dim]
+    return slices(length, length if torch.is_grad_enabled() else length * LARGEST_WHOLE // volume.numel())
+
+
 class CenterPivotConv4d(nn.Module):
     def __init__(self, inputs: int, outputs: int, kernel: int, support_stride: int) -> None:
         super().__init__()
@@ -35,10 +44,19 @@ class CenterPivotConv4d(nn.Module):
     def forward(self, volume: Tensor | Correlation) -> Tensor:
         """[B, Hq, Wq, Hs, Ws, inputs] → [B, Hq, Wq, ⌈Hs / stride⌉, ⌈Ws / stride⌉, outputs]."""
         if isinstance(volume, Tensor):
-            return self.over_support(volume) + self.over_query(self.pivots(volume))
-        parts = [(self.over_support(block), self.pivots(block)) for block in volume.row_blocks()]
-        over_support, pivots = (torch.cat(each, dim=1) for each in zip(*parts, strict=True))
-        return over_support.add_(self.over_query(pivots))
+            return self.add_over_query(self.over_support(volume), self.pivots(volume))
+        over_support, pivots = Joined(volume.query.shape[1], dim=1), Joined(volume.query.shape[1], dim=1)
+        for block in volume.row_blocks():
+            over_support.add(self.over_support(block))
+            pivots.add(self.pivots(block))
+        return self.add_over_query(over_support.whole(), pivots.whole())
+
+    def add_over_query(self, total: Tensor, pivots: Tensor) -> Tensor:
+        if torch.is_grad_enabled():
+            return total + self.over_query(pivots)
+        for rows in parts_along(total, 3):
+            total[:, :, :, rows].add_(self.over_query(pivots[:, :, :, rows]))
+        return total
 
     def pivots(self, volume: Tensor) -> Tensor:
         return volume[:, :, :, :: self.stride, :: self.stride].contiguous()
@@ -69,6 +87,8 @@ def kernel_reads(rows: int, columns: int, kernel: int, stride: int, device: torc
 
 
 class GroupNormReLU(nn.GroupNorm):
+    """Outside training, it may overwrite its input."""
+
     def forward(self, volume: Tensor) -> Tensor:
         if volume.shape[-1] >= NARROW:
             images = as_images(volume, volume.shape[1], volume.shape[2:5].numel())
@@ -76,14 +96,20 @@ class GroupNormReLU(nn.GroupNorm):
         # The library's channels-last kernel is slow on few channels, and loses digits over this many positions.
         batch, positions = len(volume), volume.shape[3] * volume.shape[4]
         rows = volume.reshape(batch, -1, positions * self.num_channels)
-        mean, square = (
-            each.sum(dim=1).float().view(batch, positions, self.num_groups, -1).mean((1, 3), True) / rows.shape[1]
-            for each in (rows, rows * rows)
-        )
-        weight, bias = (each.view(self.num_groups, -1) for each in (self.weight, self.bias))
-        scale = weight * ((square - mean**2).clamp(min=0) + self.eps).rsqrt()
-        scale, shift = (each.flatten(2).repeat(1, 1, positions).to(rows.dtype) for each in (scale, bias - mean * scale))
-        return torch.addcmul(shift, rows, scale).relu_().view(volume.shape)
+
+        def group_means(sums: Tensor) -> Tensor:
+            return sums.float().view(batch, positions, self.num_groups, -1).mean((1, 3), True) / rows.shape[1]
+
+        def at_each_position(values: Tensor) -> Tensor:
+            return values.flatten(2).repeat(1, 1, positions).to(rows.dtype)
+
+        mean = group_means(rows.sum(dim=1))
+        squares = [(rows[..., part] * rows[..., part]).sum(dim=1) for part in parts_along(rows, 2)]
+        variance = (group_means(torch.cat(squares, dim=1)) - mean**2).clamp(min=0)
+        scale = self.weight.view(self.num_groups, -1) * (variance + self.eps).rsqrt()
+        shift = self.bias.view(self.num_groups, -1) - mean * scale
+        out = None if torch.is_grad_enabled() else rows
+        return torch.addcmul(at_each_position(shift), rows, at_each_position(scale), out=out).relu_().view(volume.shape)
 
 
 def resize_volume(volume: Tensor, axes: torch.Size) -> Tensor:

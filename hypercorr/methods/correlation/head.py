@@ -1,5 +1,6 @@
 """HSNet's 4D encoder and 2D decoder. Parameter names are those of the released checkpoints."""
 
+import math
 from collections.abc import Sequence
 
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from hypercorr.methods.correlation.volume import Correlation
 SQUEEZE_CHANNELS = (16, 64, 128)
 WIDTH = SQUEEZE_CHANNELS[-1]
 SUPPORT_STRIDE = 32  # of the fine level, over its three layers
+FIRST_SUPPORT_STRIDE = 4  # of its first layer, which makes the largest volume
 
 
 def block(inputs: int, channels: Sequence[int], kernels: Sequence[int], strides: Sequence[int]) -> nn.Sequential:
@@ -31,7 +33,7 @@ class Head(nn.Module):
         super().__init__()
         self.encoder_layer4 = block(coarse_taps, SQUEEZE_CHANNELS, (3, 3, 3), (2, 2, 2))
         self.encoder_layer3 = block(middle_taps, SQUEEZE_CHANNELS, (5, 3, 3), (4, 2, 2))
-        self.encoder_layer2 = block(fine_taps, SQUEEZE_CHANNELS, (5, 5, 3), (4, 4, 2))
+        self.encoder_layer2 = block(fine_taps, SQUEEZE_CHANNELS, (5, 5, 3), (FIRST_SUPPORT_STRIDE, 4, 2))
         self.encoder_layer4to3 = block(WIDTH, (WIDTH,) * 3, (3, 3, 3), (1, 1, 1))
         self.encoder_layer3to2 = block(WIDTH, (WIDTH,) * 3, (3, 3, 3), (1, 1, 1))
         self.decoder1 = nn.Sequential(conv(WIDTH, WIDTH), nn.ReLU(), conv(WIDTH, 64), nn.ReLU())
@@ -54,6 +56,13 @@ class Head(nn.Module):
         volume = self.encoder_layer3to2(merge(outline, self.encoder_layer2(fine)))
         decoded = self.decoder1(volume.mean(dim=(3, 4)).permute(0, 3, 1, 2))
         return self.decoder2(resize(decoded, (2 * decoded.shape[2], 2 * decoded.shape[3])))
+
+
+def working_numbers(grid: Sequence[int]) -> int:
+    """About how many numbers the head holds at once for a pair whose fine level has this grid."""
+    pivots = math.prod(math.ceil(side / FIRST_SUPPORT_STRIDE) for side in grid)
+    largest_volume = math.prod(grid) * pivots * SQUEEZE_CHANNELS[0]
+    return largest_volume + largest_volume // 4  # and the next layer's
 
 
 def merge(coarser: Tensor, finer: Tensor) -> Tensor:

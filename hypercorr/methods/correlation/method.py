@@ -1,9 +1,9 @@
-"""What HSNet and PATNet share: correlate a query with one masked support, and squeeze the volumes into a mask."""
+"""What HSNet and PATNet share: correlate a query with one masked support, and read a mask from the volumes."""
 
+import copy
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
@@ -13,43 +13,24 @@ from hypercorr.adaptation import Adaptation
 from hypercorr.adaptation.probe import Probe, probed_taps
 from hypercorr.backbone import Backbone
 from hypercorr.backbone.frozen import PROBE_SIZE
+from hypercorr.blocks import Joined, JoinedEach, maps_at_once, slices
 from hypercorr.features import Pyramid, resize
-from hypercorr.methods.base import IGNORE, Method
-from hypercorr.methods.correlation.head import SUPPORT_STRIDE, Head
+from hypercorr.labels import class_sides
+from hypercorr.methods.base import Method
+from hypercorr.methods.correlation.head import SUPPORT_STRIDE, Head, working_numbers
 from hypercorr.methods.correlation.pyramid import FINEST_STRIDE, build_pyramid, default_levels, group_taps
-from hypercorr.methods.correlation.shots import example_shares, join_by_vote
+from hypercorr.methods.correlation.shots import join_shots
+from hypercorr.methods.correlation.supports import Examples, example_shares, find_voters, require_room
 from hypercorr.methods.correlation.volume import Correlation
 from hypercorr.normalizers import Factory, PyramidNormalizer
 
 Combine = Literal["mean", "vote"]
 
-
-@dataclass(frozen=True)
-class Supports:
-    """B episodes, each with P examples. An example is one class in one support."""
-
-    levels: list[list[Tensor]]
-    """What `describe` gave for each level, as tensors [B, P, ...]."""
-    shares: Tensor
-    """[B, classes, P]: each example's part in each class's verdict."""
-    context: list[Tensor]
-    """What the normalizer tells the queries, [B, ...]."""
-    adapted: list[Tensor]
-    """What the adaptation tells them, [B, ...]."""
-
-    def __getitem__(self, episodes: slice) -> "Supports":
-        if len(self.shares) == 1:
-            return self
-        groups = (*self.levels, self.context, self.adapted)
-        *levels, context, adapted = ([part[episodes] for part in group] for group in groups)
-        return Supports(levels, self.shares[episodes], context, adapted)
-
-    def mean(self, odds: Tensor) -> Tensor:
-        """The examples' log-odds [N, P, h, w] → each class's [N, classes, h, w]."""
-        return torch.einsum("ncp,nphw->nchw", self.shares.expand(len(odds), -1, -1), odds)
+PROBE_RATE = 10  # Times the head's learning rate, as the probe's few weights are far larger.
+MAPS_PER_EXAMPLE = 4  # An example's features can take several times the memory of a full-size map.
 
 
-class CorrelationMethod(Method):
+class CorrelationMethod(Method[Examples]):
     """Subclasses say how positions are described before they are correlated.
 
     Args:
@@ -63,6 +44,8 @@ class CorrelationMethod(Method):
     default_backbone = "resnet50"
     default_size = 400
     needs_training = True
+    option_names: ClassVar[tuple[str, ...]] = ("levels", "combine", "normalizer", "learned_probe", "support_size")
+    adaptations: ClassVar[tuple[str, ...]] = ("none", "support")
 
     def __init__(
         self,
@@ -92,93 +75,141 @@ class CorrelationMethod(Method):
     def match(self, level: int, taps: list[Tensor], support: list[Tensor]) -> tuple[Tensor, Tensor]:
         """Query taps [N, h, w, D] → unit descriptors of query and support, each [N or 1, P or 1, h, w, taps, d]."""
 
+    def resolved_options(self) -> Mapping[str, Any]:
+        return {"levels": self.levels}
+
+    def parameter_groups(self, rate: float) -> list[dict[str, Any]]:
+        probe = list(self.probe.parameters())
+        head = [parameter for parameter in self.parameters() if parameter not in set(probe)]
+        return [{"params": head, "lr": rate}, {"params": probe, "lr": PROBE_RATE * rate}]
+
+    def with_adaptation(self, adaptation: Adaptation) -> "CorrelationMethod":
+        adapting = copy.copy(self)
+        adapting.adaptation = adaptation
+        return adapting
+
+    def support_size_for(self, size: int, trained_size: int) -> int | None:
+        """The encoder squeezes a small support to one position and a larger one to several, and learns only one way."""
+        fine_stride = max(FINEST_STRIDE, PROBE_SIZE / self.backbone.shapes[self.groups[0][-1]][1])
+        largest_single = SUPPORT_STRIDE * fine_stride
+        return None if (size <= largest_single) == (trained_size <= largest_single) else trained_size
+
+    def run_normalizers(self, images: Tensor) -> None:
+        if self.normalizer:
+            self.normalizer.queries(self.pyramid(images), [])
+
     def pyramid(self, images: Tensor) -> Pyramid:
         """images [B, 3, H, W] → for each level, its taps [B, h, w, D]."""
         pyramid = build_pyramid(self.backbone(images), self.groups, images.shape[-2:])
         return [[tap.permute(0, 2, 3, 1) for tap in taps] for taps in pyramid]
 
-    def reads_alike(self, size: int, other: int) -> bool:
-        """Whether a head that was trained on supports of one side can read those of the other.
-
-        The encoder squeezes a small support to one position and a larger one to several, and each fails on the other.
-        """
-        largest_single = SUPPORT_STRIDE * max(FINEST_STRIDE, PROBE_SIZE / self.backbone.shapes[self.groups[0][-1]][1])
-        return (size <= largest_single) == (other <= largest_single)
-
-    def prepare(self, images: Tensor, labels: Tensor, classes: int = 1) -> Supports:
+    def prepare(self, images: Tensor, labels: Tensor, classes: int = 1) -> Examples:
+        compute, (episodes, shots) = self.backbone.compute, images.shape[:2]
         if self.support_size:
-            shots = F.interpolate(images.flatten(0, 1).cpu(), self.support_size, mode="bilinear", antialias=True)
-            images = shots.unflatten(0, images.shape[:2])
             labels = F.interpolate(labels, self.support_size, mode="nearest-exact")
-        compute = self.backbone.compute
-        step = max(1, compute.at_once(images) // len(images))
-        groups = zip(images.split(step, dim=1), compute.move(labels).split(step, dim=1), strict=True)
-        shares = example_shares(labels, classes)
-        heard = shares.any(dim=1).any(dim=0)
-        described = [
-            self.describe_shots(*group, classes, compute.move(wanted.nonzero()[:, 0]))
-            for group, wanted in zip(groups, heard.split(step * classes), strict=True)
-        ]
-        contexts, *per_shot = (list(zip(*each, strict=True)) for each in zip(*described, strict=True))
-        observed, *levels = ([torch.cat(parts, dim=1) for parts in each] for each in per_shot)
-        context = [torch.stack(parts).sum(dim=0) for parts in contexts]
-        return Supports(levels, compute.move(shares[..., heard]), context, self.adaptation.fit(self, observed))
+        voters = find_voters(labels, classes)
+        shares, owners = example_shares(voters)
+        levels = [JoinedEach(len(owners), dim=1) for _ in self.groups]
+        observed = JoinedEach(shots, dim=1)
+        context: list[Tensor] = []
+        with compute.exact():
+            for group in slices(shots, compute.at_once(labels) // episodes):
+                masks = compute.move(labels[:, group])
+                pyramid = self.pyramid(self.resize_supports(images[:, group].flatten(0, 1)))
+                seen = self.adaptation.observe(pyramid, masks.flatten(0, 1), classes, shots)
+                if self.normalizer:
+                    pyramid, sums = self.normalizer.supports(pyramid, masks, classes)
+                    context = [a + b for a, b in zip(context, sums, strict=True)] if context else sums
+                for described in self.describe_examples(pyramid, masks, voters[:, group].any(dim=0)):
+                    if group.start == 0:
+                        self.check_memory(described, len(owners), seen, shots, pyramid)
+                    for level, parts in zip(levels, described, strict=True):
+                        level.add(parts)
+                observed.add([part.unflatten(0, (episodes, -1)) for part in seen])
+            adapted = self.adaptation.fit(self, observed.wholes())
+        return Examples([level.wholes() for level in levels], compute.move(shares), owners, context, adapted)
 
-    def describe_shots(self, images: Tensor, labels: Tensor, classes: int, wanted: Tensor) -> list[list[Tensor]]:
-        """images [B, k, 3, H, W], labels [B, k, H, W] → tensors [B, ...].
+    def resize_supports(self, images: Tensor) -> Tensor:
+        """images [S, 3, H, W] → the same at `support_size`."""
+        if not self.support_size:
+            return images
+        return F.interpolate(images.cpu(), self.support_size, mode="bilinear", antialias=True)
 
-        They are the normalizer's context, what the adaptation observed, and for each level the `wanted` of the
-        k·classes examples.
+    def describe_examples(self, pyramid: Pyramid, labels: Tensor, wanted: Tensor) -> Iterator[list[list[Tensor]]]:
+        """Taps [B·k, h, w, D] and labels [B, k, H, W] → each level's tensors [B, p, ...], for a few examples at a time.
+
+        The examples are those `wanted` [k, classes], shot by shot.
         """
-        shots = labels.flatten(0, 1)[:, None]
-        foreground = shots == torch.arange(1, classes + 1, dtype=labels.dtype, device=labels.device)[:, None, None]
-        sides = torch.stack([~foreground & (shots != IGNORE), foreground], dim=2).float()
-        pyramid = self.pyramid(images.flatten(0, 1))
-        observed = [part.unflatten(0, images.shape[:2]) for part in self.adaptation.observe(pyramid, sides)]
-        pyramid, context = self.normalizer.supports(pyramid, labels, classes) if self.normalizer else (pyramid, [])
-        levels = (
-            self.describe(taps, resize(sides.flatten(1, 2), taps[0].shape[1:3]).unflatten(1, (classes, 2)))
-            for taps in pyramid
-        )
-        chosen = ([part.reshape(len(images), -1, *part.shape[2:])[:, wanted] for part in level] for level in levels)
-        return [context, observed, *chosen]
+        move = self.backbone.compute.move
+        shown = wanted.any(dim=0).nonzero()[:, 0]
+        # Several shots come together only where there is room to spare, and then in one block to keep their order.
+        step = len(shown) if len(wanted) > 1 else self.examples_at_once(labels)
+        for block in slices(len(shown), step):
+            sides = class_sides(labels.flatten(0, 1), move(shown[block] + 1)).flatten(1, 2)
+            chosen = move(wanted[:, shown[block]].flatten().nonzero()[:, 0])
+            levels = []
+            for taps in pyramid:
+                parts = self.describe(taps, resize(sides, taps[0].shape[1:3]).unflatten(1, (-1, 2)))
+                levels.append([part.reshape(len(labels), -1, *part.shape[2:])[:, chosen] for part in parts])
+            yield levels
 
-    def predict(self, prepared: Supports, queries: Tensor) -> Tensor:
-        step = max(1, self.backbone.compute.at_once(queries) // prepared.shares.shape[2])
-        parts = [slice(start, start + step) for start in range(0, len(queries), step)]
-        odds = torch.cat([self.log_odds(prepared[part], queries[part]) for part in parts])
-        return F.pad(odds, (0, 0, 0, 0, 1, 0))
+    def examples_at_once(self, images: Tensor) -> int:
+        return max(self.backbone.compute.at_once(images), maps_at_once(images) // MAPS_PER_EXAMPLE)
 
-    def log_odds(self, prepared: Supports, queries: Tensor) -> Tensor:
-        """queries [N, 3, H, W] → each class against the rest, [N, classes, H, W]."""
-        odds, shares = self.adaptation.odds(self, prepared, self.pyramid(queries)), prepared.shares
-        mean = resize(prepared.mean(odds), queries.shape[-2:])
-        if self.combine == "mean" or self.training or shares.shape[2] == shares.shape[1]:
-            return mean
-        return join_by_vote(resize(odds, queries.shape[-2:]), shares.expand(len(queries), -1, -1) > 0, mean)
+    def check_memory(
+        self, described: list[list[Tensor]], examples: int, seen: list[Tensor], shots: int, pyramid: Pyramid
+    ) -> None:
+        """Refuse supports that will not fit, judging by what was described and seen of the first."""
+        episodes = len(described[0][0])
+        each = sum(part[:, 0].nbytes for level in described for part in level)
+        observed = episodes * shots * sum(part[0].nbytes for part in seen)
+        head = working_numbers(pyramid[0][0].shape[1:3]) * self.backbone.dtype.itemsize
+        require_room(examples, each, observed + head, self.backbone.compute)
 
-    def pair_odds(self, prepared: Supports, pyramid: Pyramid) -> Tensor:
+    def predict(self, prepared: Examples, queries: Tensor) -> Tensor:
+        compute = self.backbone.compute
+        classes, examples = prepared.shares.shape[1:]
+        vote = self.combine == "vote" and not self.training and examples > classes
+        logits = Joined(len(queries))
+        with compute.exact():
+            for part in slices(len(queries), compute.at_once(queries) // examples):
+                odds = self.adaptation.odds(self, prepared[part], self.pyramid(queries[part]))
+                logits.add(join_shots(prepared[part], odds, queries[part], vote, compute))
+        return logits.whole()
+
+    def pair_odds(self, prepared: Examples, pyramid: Pyramid) -> Tensor:
         """Queries' taps [N, h, w, D] → the log-odds [N, P, 2·h, 2·w] that each example gives."""
-        logits = self.in_parts(self.hpn_learner, *self.correlate(prepared, pyramid))
-        return logits.float().diff(dim=1).view(len(pyramid[0][0]), -1, *logits.shape[2:])
+        pyramid = self.normalized(prepared, pyramid)
+        odds = Joined(len(prepared.owners), dim=1)
+        for some in self.example_blocks(prepared, pyramid):
+            logits = self.in_parts(self.hpn_learner, *self.correlate(some, pyramid))
+            odds.add(logits.float().diff(dim=1).view(len(pyramid[0][0]), -1, *logits.shape[2:]))
+        return odds.whole()
 
-    def correlate(self, prepared: Supports, pyramid: Pyramid) -> list[Correlation]:
-        """→ the fine, middle and coarse volume of all N·P pairs."""
-        return [self.volume(prepared, level, taps) for level, taps in enumerate(self.normalized(prepared, pyramid))]
+    def example_blocks(self, prepared: Examples, pyramid: Pyramid) -> list[Examples]:
+        step = self.examples_at_once(image_like(pyramid[0][0].shape[1:3]))
+        return [prepared.only(block) for block in slices(len(prepared.owners), step)]
 
-    def normalized(self, prepared: Supports, pyramid: Pyramid) -> Pyramid:
+    def normalized(self, prepared: Examples, pyramid: Pyramid) -> Pyramid:
         return self.normalizer.queries(pyramid, prepared.context) if self.normalizer else pyramid
 
-    def volume(self, prepared: Supports, level: int, taps: list[Tensor], **options: Any) -> Correlation:
-        pairs = (len(taps[0]), prepared.shares.shape[2])
+    def correlate(self, prepared: Examples, pyramid: Pyramid) -> list[Correlation]:
+        """Normalized taps → the fine, middle and coarse volume of all N·P pairs."""
+        return [self.volume(prepared, level, taps) for level, taps in enumerate(pyramid)]
+
+    def volume(self, prepared: Examples, level: int, taps: list[Tensor], **options: Any) -> Correlation:
+        pairs = (len(taps[0]), len(prepared.owners))
         factors = (each.to(self.backbone.dtype) for each in self.match(level, taps, prepared.levels[level], **options))
         return Correlation(*(each.expand(*pairs, *each.shape[2:]).flatten(0, 1) for each in factors))
 
-    def in_parts(self, network: Callable[..., Tensor], *inputs: Any) -> Tensor:
-        """Run the head, or a stage of it, on as many pairs at a time as the device likes."""
-        grid = max(each.query.shape[1:3] for each in inputs if isinstance(each, Correlation))
-        image = torch.empty([FINEST_STRIDE * side for side in grid], device="meta")
-        step = self.backbone.compute.at_once(image)
-        parts = [slice(start, start + step) for start in range(0, len(inputs[0]), step)]
-        with self.backbone.compute.running():
-            return torch.cat([network(*(each[part] for each in inputs)) for part in parts])
+    def in_parts(self, network: Callable[..., Tensor], volume: Correlation, *others: Any) -> Tensor:
+        """Run the head, or a stage of it, on as many pairs at a time as the device likes. `volume` is the finest."""
+        compute = self.backbone.compute
+        parts = slices(len(volume), compute.at_once(image_like(volume.query.shape[1:3])))
+        with compute.running():
+            return torch.cat([network(volume[part], *(each[part] for each in others)) for part in parts])
+
+
+def image_like(grid: Sequence[int]) -> Tensor:
+    """A tensor with no data, of the size of an image whose fine level has this grid."""
+    return torch.empty([FINEST_STRIDE * side for side in grid], device="meta")

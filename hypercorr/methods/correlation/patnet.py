@@ -4,22 +4,28 @@ HSNet, after a linear map that sends the support's background and foreground pro
 the head then sees no longer depends on the domain that the features came from.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from hypercorr.backbone import Backbone
-from hypercorr.features import anchor_cosine, prototypes, unit
+from hypercorr.features import Pyramid, anchor_cosine, prototypes, unit
 from hypercorr.methods.correlation.method import Combine, CorrelationMethod
 from hypercorr.methods.correlation.patm import dual_basis, onto_anchors
 from hypercorr.methods.correlation.pyramid import stack_taps
+from hypercorr.methods.correlation.supports import Examples
 from hypercorr.normalizers import Factory
+
+KEPT_OUTLINE_BYTES = 256 * 2**20  # Those of 200 examples at size 400. Further ones are computed again for each angle.
 
 
 class PATNet(CorrelationMethod):
     """Each level has its own anchors, unless `tap_anchors` says which level's anchors each tap takes."""
 
+    option_names = (*CorrelationMethod.option_names, "tap_anchors")
+    adaptations = ("none", "paper", "search", "support")
     default_tfi = "support"
 
     def __init__(
@@ -53,6 +59,31 @@ class PATNet(CorrelationMethod):
         if cosine is None:
             cosine = torch.stack([anchor_cosine(self.anchors[each]) for each in self.anchors_used[level]])
         return unit(onto_anchors(coordinates(taps, bases), cosine)), unit(onto_anchors(masked, cosine))
+
+    def odds_by_angle(self, prepared: Examples, pyramid: Pyramid) -> Callable[[float], Tensor]:
+        """One query's `pair_odds` at any angle between the fine level's anchors, on which no coarser level depends."""
+        fine, middle, coarse = self.normalized(prepared, pyramid)
+        blocks = self.example_blocks(prepared, pyramid)
+        kept: list[Tensor] = []
+
+        def outline(index: int) -> Tensor:
+            if index < len(kept):
+                return kept[index]
+            volumes = self.volume(blocks[index], 1, middle), self.volume(blocks[index], 2, coarse)
+            result = self.in_parts(self.hpn_learner.outline, *volumes)
+            if index == len(kept) and sum(each.nbytes for each in kept) < KEPT_OUTLINE_BYTES:
+                kept.append(result)
+            return result
+
+        def odds(angle: float) -> Tensor:
+            cosine = torch.full((1,), math.cos(angle), device=self.backbone.device)
+            logits = [
+                self.in_parts(self.hpn_learner.refine, self.volume(block, 0, fine, cosine=cosine), outline(index))
+                for index, block in enumerate(blocks)
+            ]
+            return torch.cat(logits).float().diff(dim=1).transpose(0, 1)
+
+        return odds
 
 
 def coordinates(taps: Sequence[Tensor], bases: Tensor) -> Tensor:

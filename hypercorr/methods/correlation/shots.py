@@ -1,30 +1,38 @@
 """How several supports' verdicts become one."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-SURE = 1e-4
+from hypercorr.blocks import Joined, maps_at_once, slices
+from hypercorr.compute import Compute
+from hypercorr.features import resize
+from hypercorr.methods.correlation.supports import Examples
+
+SURE = 1e-4  # The doubt that is left in a unanimous vote, which keeps its log-odds finite.
 
 
-def example_shares(labels: Tensor, classes: int) -> Tensor:
-    """labels [B, K, H, W] → [B, classes, K·classes]. A support that lacks a class has no say on it, unless all lack it.
+def join_shots(examples: Examples, odds: Tensor, queries: Tensor, vote: bool, compute: Compute) -> Tensor:
+    """The examples' log-odds [N, P, h, w] → logits [N, 1 + classes, H, W], the size of queries [N, 3, H, W]."""
+    means, size, step = examples.mean(odds), queries.shape[2:], maps_at_once(queries)
+    logits = Joined(1 + means.shape[1], dim=1)
+    logits.add(means.new_zeros(len(means), 1, *size))
+    for block in slices(means.shape[1], step):
+        mean = resize(means[:, block], size)
+        if not vote:
+            logits.add(mean)
+            continue
+        voters = (examples.shares[:, block] > 0).float().expand(len(odds), -1, -1)
+        own = ((block.start <= examples.owners) & (examples.owners < block.stop)).nonzero()[:, 0]
+        votes = torch.zeros_like(mean)
+        for some in compute.move(own).split(step):
+            votes += torch.einsum("ncp,nphw->nchw", voters[..., some], (resize(odds[:, some], size) > 0).float())
+        # The mean is all that a lone voter has to say.
+        logits.add(torch.where(voters.sum(dim=2)[..., None, None] > 1, votes_as_odds(votes, mean), mean))
+    return logits.whole()
 
-    Labels usually arrive on the host, and working there leaves a GPU running.
-    """
-    pixels = labels.flatten(2).cpu().numpy()
-    shown = torch.stack([torch.from_numpy((pixels == label).any(axis=2)) for label in range(1, classes + 1)], dim=2)
-    heard = shown | ~shown.any(dim=1, keepdim=True)
-    return F.normalize(torch.diag_embed(heard.float()).transpose(1, 2).flatten(2), p=1, dim=2)
 
-
-def join_by_vote(odds: Tensor, voters: Tensor, mean: Tensor) -> Tensor:
-    """The papers' rule, as log-odds: a pixel needs half the votes of the image's best pixel.
-
-    odds [N, P, H, W], voters [N, classes, P], and the mean log-odds [N, classes, H, W] → [N, classes, H, W].
-    """
-    votes = torch.einsum("ncp,nphw->nchw", voters.float(), (odds > 0).float())
+def votes_as_odds(votes: Tensor, mean: Tensor) -> Tensor:
+    """The papers' rule: a pixel needs half the votes [N, classes, H, W] of the image's best pixel."""
     share = votes / votes.amax(dim=(2, 3), keepdim=True).clamp(min=1)
-    # Exactly half is foreground. The mean only settles ties between classes, and is all that a lone voter has to say.
-    voted = torch.logit(share + SURE, eps=SURE) + SURE * mean.tanh()
-    return torch.where(voters.sum(dim=2)[..., None, None] > 1, voted, mean)
+    # Exactly half is foreground. The mean log-odds only settle ties between classes.
+    return torch.logit(share + SURE, eps=SURE) + SURE * mean.tanh()

@@ -6,13 +6,25 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from hypercorr.methods.ridge.score_maps import resize
+from hypercorr.blocks import maps_at_once, slices
+from hypercorr.compute import Compute
+from hypercorr.labels import draw_evenly
+from hypercorr.methods.ridge.score_maps import CLASSES_AT_ONCE, resize
 
-SAMPLES = 8192
-PENALTY = 1e-3
-NEWTON_STEPS = 12
+SAMPLES = 8192  # Pixels for each class, which is ample for so few coefficients.
+PENALTY = 1e-3  # Keeps the coefficients finite where the samples can be parted perfectly.
+NEWTON_STEPS = 12  # A fixed number, so that a GPU never waits for a test of convergence.
 COARSE_INPUTS = 2  # The coarse logit and a constant.
+CONTRAST_INPUTS = 20
+# Contrast carries over to other images only if it removes this much of the loss that the coarse logit leaves.
 TRUST_FROM, TRUST_FULLY = 0.15, 0.35
+
+
+class Lessons(NamedTuple):
+    """Which classes get a pixel classifier, and from which supports. Both are on the host."""
+
+    classes: Tensor  # [T], counted from 0
+    supports: Tensor  # [T, n]
 
 
 class Detail(NamedTuple):
@@ -21,37 +33,44 @@ class Detail(NamedTuple):
     coefficients: Tensor  # [C, inputs]
     trust: Tensor  # [C], from 0 to 1
 
+    def of(self, classes: slice) -> "Detail":
+        return Detail(self.coefficients[classes], self.trust[classes])
 
-def fit_detail(images: Tensor, coarse: Tensor, masks: Tensor, thin: Tensor) -> Detail:
-    """Fit a classifier for each class, to be trusted only where `thin` [C] is true.
 
-    images [K, 3, H, W] from 0 to 1; coarse logits [K, C, h, w]; masks [K, 1 + C, H, W], all false where ignored.
-    """
-    samples = [_sample(*shot, SAMPLES // len(images) + 1) for shot in zip(images, coarse, masks, strict=True)]
-    inputs, targets, weights = (torch.cat(part, 1) for part in zip(*samples, strict=True))
+class Samples(NamedTuple):
+    inputs: Tensor  # [..., inputs]
+    targets: Tensor
+    weights: Tensor  # The pixels that each sample stands for.
+
+
+def fit_detail(
+    images: Tensor, labels: Tensor, lessons: Lessons, coarse: Tensor, classes: int, compute: Compute
+) -> Detail | None:
+    """images [K, 3, H, W], labels [K, H, W], and each lesson's coarse logits [T, n, h, w] → None if none is trusted."""
+    inputs, targets, weights = (
+        part.flatten(1, 2) for part in _gather(images, labels, lessons, coarse, classes, compute)
+    )
     weights = weights / (weights * targets).sum(1, keepdim=True).clamp_min(1)
-    coefficients, loss = _logistic_regression(inputs, targets, weights)
-    _, coarse_loss = _logistic_regression(inputs[..., :COARSE_INPUTS], targets, weights)
-    # Local contrast carries over to other images only where it explains much of what the tokens leave open.
-    explained = 1 - loss / coarse_loss.clamp_min(1e-6)
-    return Detail(coefficients, thin * ((explained - TRUST_FROM) / (TRUST_FULLY - TRUST_FROM)).clamp(0, 1))
+    detail = Detail(inputs.new_zeros(classes, inputs.shape[2]), inputs.new_zeros(classes))
+    for block in slices(len(inputs), CLASSES_AT_ONCE):
+        coefficients, loss = _logistic_regression(inputs[block], targets[block], weights[block])
+        _, coarse_loss = _logistic_regression(inputs[block, :, :COARSE_INPUTS], targets[block], weights[block])
+        explained = 1 - loss / coarse_loss.clamp_min(1e-6)
+        taught = compute.move(lessons.classes[block])
+        detail.coefficients[taught] = coefficients
+        detail.trust[taught] = ((explained - TRUST_FROM) / (TRUST_FULLY - TRUST_FROM)).clamp(0, 1)
+    # On a GPU, asking would cost more than applying it.
+    return None if inputs.is_cpu and not detail.trust.any() else detail
 
 
-def add_detail(detail: Detail, image: Tensor, coarse: Tensor, logits: Tensor) -> Tensor:
-    """Move logits [C, H, W] towards the classifier's for image [3, H, W] and coarse logits [C, h, w] → [C, H, W]."""
+def add_detail(detail: Detail, contrast: Tensor, coarse: Tensor, logits: Tensor) -> Tensor:
+    """Move logits [C, H, W] towards the classifier's, for an image's `local_contrast` and coarse logits [C, h, w]."""
     gain, bias = detail.coefficients[:, :COARSE_INPUTS].T[..., None, None]
-    contrast = torch.einsum("cf,fhw->chw", detail.coefficients[:, COARSE_INPUTS:], _local_contrast(image))
-    return logits.lerp(gain * resize(coarse, image.shape[1:]) + bias + contrast, detail.trust[:, None, None])
+    fine = torch.einsum("cf,fhw->chw", detail.coefficients[:, COARSE_INPUTS:], contrast)
+    return logits.lerp(gain * resize(coarse, logits.shape[1:]) + bias + fine, detail.trust[:, None, None])
 
 
-def draw_evenly(density: Tensor, count: int) -> Tensor:
-    """density [C, N] → indices [C, count], each in proportion to its density, with no randomness."""
-    cumulative = density.contiguous().cumsum(1)
-    steps = (torch.arange(count, device=density.device) + 0.5) / count
-    return torch.searchsorted(cumulative, steps * cumulative[:, -1:]).clamp_max(density.shape[1] - 1)
-
-
-def _local_contrast(image: Tensor) -> Tensor:
+def local_contrast(image: Tensor) -> Tensor:
     """image [3, H, W] → [20, H, W]: five octaves of band-pass colour, and the size of each octave's brightness."""
     bands = []
     for step in (1, 2, 4, 8, 16):
@@ -74,19 +93,38 @@ def _blur(maps: Tensor, step: int) -> Tensor:
     return blurred
 
 
-def _sample(image: Tensor, coarse: Tensor, masks: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """One support → inputs [C, count, F], targets [C, count], and the pixels [C, count] that each sample stands for.
+def _gather(
+    images: Tensor, labels: Tensor, lessons: Lessons, coarse: Tensor, classes: int, compute: Compute
+) -> Samples:
+    """→ samples [T, n, count], taken support by support."""
+    move, count = compute.move, SAMPLES // lessons.supports.shape[1] + 1
+    shape = (*lessons.supports.shape, count)
+    inputs = coarse.new_empty(*shape, COARSE_INPUTS + CONTRAST_INPUTS)
+    samples = Samples(inputs, coarse.new_empty(shape), coarse.new_empty(shape))
+    for shot in lessons.supports.unique().tolist():
+        contrast, shot_labels = local_contrast(move(images[shot]) / 255), move(labels[shot]).flatten()
+        labelled = (shot_labels <= classes).float()[None]
+        rows, places = (lessons.supports == shot).nonzero(as_tuple=True)
+        for block in slices(len(rows), maps_at_once(labels)):
+            where = move(rows[block]), move(places[block])
+            masks = shot_labels == move(lessons.classes[rows[block], None] + 1).to(labels.dtype)
+            for whole, part in zip(samples, _sample(contrast, coarse[where], masks, labelled, count), strict=True):
+                whole[where] = part
+    return samples
+
+
+def _sample(contrast: Tensor, coarse: Tensor, masks: Tensor, labelled: Tensor, count: int) -> Samples:
+    """One support's contrast, coarse logits [C, h, w], masks [C, H·W] and labelled [1, H·W] → samples [C, count].
 
     A third of the samples lie on the class, a third where the tokens suspect it, and a third anywhere.
     """
-    coarse, masks = resize(coarse, image.shape[1:]).flatten(1), masks.flatten(1).float()
-    labelled = masks.sum(0, keepdim=True)
-    density = F.normalize(masks[1:], p=1) + F.normalize(labelled * coarse.sigmoid(), p=1) + F.normalize(labelled, p=1)
+    coarse, masks = resize(coarse, contrast.shape[1:]).flatten(1), masks.float()
+    density = F.normalize(masks, p=1) + F.normalize(labelled * coarse.sigmoid(), p=1) + F.normalize(labelled, p=1)
     chosen = draw_evenly(density, count)
     logit = coarse.gather(1, chosen)[..., None]
-    inputs = torch.cat([logit, torch.ones_like(logit), _local_contrast(image).flatten(1).T[chosen]], 2)
+    inputs = torch.cat([logit, torch.ones_like(logit), contrast.flatten(1).T[chosen]], 2)
     weights = labelled[0, chosen] * density.mean(1, keepdim=True) / density.gather(1, chosen).clamp_min(1e-12)
-    return inputs, masks[1:].gather(1, chosen), weights * (density.shape[1] / count)
+    return Samples(inputs, masks.gather(1, chosen), weights * (density.shape[1] / count))
 
 
 def _logistic_regression(inputs: Tensor, targets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,12 +8,12 @@ from torch.nn import functional as F
 
 from hypercorr.backbone import Backbone
 
-MAX_TAPS = 4
-MAX_TAP_CHANNELS = 512
-PATCH = 14
-PROBES = 4
-PROBE_SIZE = 224
-POSITION_RANK = 24
+MAX_TAPS, MAX_TAP_CHANNELS = 4, 512  # The regression's cost grows with the square of a token's width.
+PATCH, SMALL_GRID = 14, 32  # DINOv2's patch, and its grid at the default size.
+PROBES, PROBE_SIZE = 4, 224  # Images of noise. Their mean holds position and little else.
+PROBE_REGIONS = 6  # To a side. Averaging over regions leaves only what varies slowly.
+POSITION_RANK = 24  # The most directions that are removed,
+CHANNELS_PER_DIRECTION = 64  # and fewer from a narrow backbone, which has none to spare.
 
 
 def extract_tokens(backbone: Backbone, images: Tensor, without: Tensor | None = None) -> Tensor:
@@ -21,7 +21,7 @@ def extract_tokens(backbone: Backbone, images: Tensor, without: Tensor | None = 
     taps = backbone(images)
     taps = [taps[round(i)] for i in torch.linspace(len(taps) - 1, 0, min(len(taps), MAX_TAPS)).tolist()]
     # Affinities are quadratic in the tokens, so a fine map is pooled to about a vision transformer's grid.
-    grid = [min(max(tap.shape[axis] for tap in taps), max(images.shape[axis] // PATCH, 32)) for axis in (2, 3)]
+    grid = [min(max(tap.shape[axis] for tap in taps), max(images.shape[axis] // PATCH, SMALL_GRID)) for axis in (2, 3)]
     parts = [_unit_tokens(tap, grid) for tap in taps]
     # The deepest tap knows what things are, and weighs as much as all the others, which know how they look.
     parts[0] *= max(len(parts) - 1, 1) ** 0.5
@@ -41,9 +41,9 @@ def position_directions(backbone: Backbone) -> Tensor:
     noise = torch.stack([F.interpolate(octave, PROBE_SIZE, mode="bilinear") for octave in octaves]).sum(0)
     noise = noise[:, :1] + noise[:, 1:] / 2  # More brightness than colour, as in photographs.
     tokens = extract_tokens(backbone, (128 + 45 * noise / noise.std()).clamp(0, 255).byte()).mean(0)
-    regions = F.adaptive_avg_pool2d(tokens.movedim(-1, 0), 6).flatten(1).T
+    regions = F.adaptive_avg_pool2d(tokens.movedim(-1, 0), PROBE_REGIONS).flatten(1).T
     _, strengths, directions = torch.linalg.svd(regions - regions.mean(0), full_matrices=False)
-    rank = min(POSITION_RANK, tokens.shape[-1] // 64)  # A narrow backbone has no directions to spare.
+    rank = min(POSITION_RANK, tokens.shape[-1] // CHANNELS_PER_DIRECTION)
     return directions[:rank] * (strengths[:rank, None] > 1e-4)
 
 

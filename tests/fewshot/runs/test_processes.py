@@ -7,9 +7,12 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
 import torch
 
+from episodes.errors import InputError
 from fewshot.checkpoints.file import Checkpoint
+from fewshot.runs import processes
 from tests.helpers import BACKBONE, TINY, fewshot, relative_error
 
 ROOT = Path(__file__).parents[3]
@@ -97,3 +100,32 @@ def test_a_killed_run_resumes_to_the_same_weights(shapes, tmp_path):
     fewshot(*train, last.parent)
     whole, resumed = weights(tmp_path / "whole"), weights(last.parent)
     assert all(torch.equal(value, resumed[key]) for key, value in whole.items())
+
+
+@pytest.mark.parametrize(
+    ("gpus", "builds", "device", "outcome"),
+    [
+        (2, "sm_90", "auto", ["cuda:1", "cpu:gloo,cuda:nccl"]),
+        (1, "sm_90", "cpu", ["gloo"]),
+        (1, "sm_75", "auto", ["gloo"]),
+        (1, "sm_90", "auto", "2 processes on a machine with 1 GPU.*--nproc-per-node 1.*--device cpu"),
+        (2, "sm_90", "cuda:0", "--device cuda:0 puts 2 processes on one GPU"),
+    ],
+)
+def test_each_process_has_a_gpu_of_its_own_or_none(gpus, builds, device, outcome, monkeypatch):
+    launch = {"WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2, "RANK": 1, "LOCAL_RANK": 1, "MASTER_ADDR": "127.0.0.1"}
+    for name, value in launch.items():
+        monkeypatch.setenv(name, str(value))
+    answers = {"is_available": True, "device_count": gpus, "get_device_capability": (9, 0), "get_arch_list": [builds]}
+    for name, answer in answers.items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+    taken = []
+    monkeypatch.setattr(torch.cuda, "set_device", lambda gpu: taken.append(str(gpu)))
+    monkeypatch.setattr(torch.distributed, "init_process_group", taken.append)
+    monkeypatch.setattr(processes.atexit, "register", lambda _: None)
+    if isinstance(outcome, str):
+        with pytest.raises(InputError, match=outcome):
+            processes.join(device)
+    else:
+        processes.join(device)
+        assert taken == outcome
