@@ -14,7 +14,7 @@ from hypercorr.adaptation.support import SupportTuning
 
 # It fails a plain `pip install` on Python 3.11 and later, so it is no dependency of ours.
 INSTALL = (
-    "{python} -m pip install --upgrade pip setuptools wheel cython gym requests scipy && {python} -m pip install "
+    "{python} -m pip install --upgrade pip setuptools wheel cython gym requests && {python} -m pip install "
     "--no-deps --no-build-isolation -C--global-option=build_ext learn2learn==0.2.0"
 )
 

@@ -103,8 +103,8 @@ class GroupNormReLU(nn.GroupNorm):
         def at_each_position(values: Tensor) -> Tensor:
             return values.flatten(2).repeat(1, 1, positions).to(rows.dtype)
 
-        mean = group_means(rows.sum(dim=1))
         squares = [(rows[..., part] * rows[..., part]).sum(dim=1) for part in parts_along(rows, 2)]
+        mean = group_means(rows.sum(dim=1))
         variance = (group_means(torch.cat(squares, dim=1)) - mean**2).clamp(min=0)
         scale = self.weight.view(self.num_groups, -1) * (variance + self.eps).rsqrt()
         shift = self.bias.view(self.num_groups, -1) - mean * scale

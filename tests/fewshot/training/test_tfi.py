@@ -1,6 +1,7 @@
 """Adaptation and meta-training, as users reach them."""
 
 import json
+import re
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -121,7 +122,9 @@ def test_without_learn2learn_the_install_command_is_printed(shapes, tmp_path, mo
     assert INSTALL.format(python=sys.executable) in said
     assert not (tmp_path / "run").exists()
     makefile = (Path(__file__).parents[3] / "Makefile").read_text()
-    assert all(step in makefile for step in INSTALL.format(python="$(BIN)/python").split(" && "))
+    needs = re.search(r"^LEARN2LEARN_NEEDS := (.*)", makefile, re.MULTILINE)[1]
+    makefile = makefile.replace("$(LEARN2LEARN_NEEDS)", needs).replace("$(PIP_INSTALL)", "python -m pip install")
+    assert all(step in makefile for step in INSTALL.format(python="python").split(" && "))
 
 
 def test_a_task_set_decodes_only_the_images_that_it_draws(cells, monkeypatch):
