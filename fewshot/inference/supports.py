@@ -139,7 +139,7 @@ def from_annotated(annotated: Annotated) -> LabelledImages:
         return image, positions[labels]
 
     legend = Legend.of(dataset.classes, annotated.values, annotated.colours)
-    return LabelledImages(len(dataset.samples), read, legend, None)
+    return LabelledImages(len(dataset.samples), read, legend, annotated.scale)
 
 
 def read_supports(path: Path, options: LabelOptions) -> Annotated:

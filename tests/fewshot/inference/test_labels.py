@@ -110,7 +110,7 @@ def test_the_supports_intensity_scale_is_that_of_every_query(tmp_path):
         (tmp_path / folder).mkdir()
         Image.fromarray(picture).save(tmp_path / folder / "a.png")
     fitted = small().fit(support, support > 1000)
-    for segmenter in (fitted, saved_and_loaded(fitted, tmp_path)):
+    for segmenter in (fitted, small().fit(tmp_path), saved_and_loaded(fitted, tmp_path)):
         # The top rows have no object, so their overlay is the image as the model saw it.
         first, second = (np.array(each.overlay())[:10] for each in segmenter.predict([support, dimmer]))
         assert (first == second).all()

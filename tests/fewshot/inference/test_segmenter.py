@@ -10,12 +10,23 @@ from PIL import Image
 from episodes.catalog import open_dataset
 from fewshot import InputError, Segmenter
 from tests.fewshot.inference.samples import IMAGES, LABELS, QUERY, TRUTH, scene, small
-from tests.helpers import BACKBONE, overlap
+from tests.helpers import BACKBONE, TINY, fewshot, overlap
+
+
+@pytest.fixture(scope="module")
+def trained(shapes, tmp_path_factory):
+    """At the default rate these steps leave a head so near the scores asked of it here that rounding decides."""
+    folder = tmp_path_factory.mktemp("trained")
+    schedule = ("--steps", 160, "--bsz", 4, "--lr", 0.003, "--no-augment")
+    fewshot("train", *TINY, "--datapath", shapes, "--logpath", folder, *schedule)
+    return folder / "best.safetensors"
 
 
 @pytest.fixture(params=["ridge", "patnet"])
-def segmenter(request, checkpoint):
-    return small() if request.param == "ridge" else Segmenter(weights=checkpoint, backbone=BACKBONE, tfi=False)
+def segmenter(request):
+    if request.param == "ridge":
+        return small()
+    return Segmenter(weights=request.getfixturevalue("trained"), backbone=BACKBONE, tfi=False)
 
 
 def test_several_classes_keep_their_values_and_names(segmenter):
