@@ -1,12 +1,19 @@
 """Reading all the deep images of a data set on one intensity scale."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import cast
 
 from episodes.annotations.base import Annotated, AnnotatedSample
+from episodes.errors import InputError
 from episodes.images import IntensityScale, shared_scale
-from episodes.images.exposure import is_exposed_like
+from episodes.images.decoding import decode
+from episodes.images.measurements import Measurements
+from episodes.images.scale import applies_to
+
+# Enough images to tell whether a split is another series, without decoding them all.
+_PROBES = 5
 
 
 def on_own_scale(annotated: Annotated) -> Annotated:
@@ -17,9 +24,15 @@ def on_own_scale(annotated: Annotated) -> Annotated:
 def on_joint_scale(part: Annotated, parts: Sequence[Annotated]) -> Annotated:
     """`part` on the scale of all `parts`, unless it is another series than most of their images."""
     own, joint = part.scale, _scale_of(parts)
-    if own and joint and own.series == joint.series and is_exposed_like(own.exposure, joint.exposure):
-        return _on_scale(part, joint)
-    return part
+    if own is None or joint is None:
+        return part
+    samples = _samples(part)
+    for sample in samples[:: max(1, len(samples) // _PROBES)]:
+        with suppress(InputError):  # It is reported when it is read.
+            measurements = Measurements.of(decode(sample.image))
+            if applies_to(own, measurements) and not applies_to(joint, measurements):
+                return part
+    return _on_scale(part, joint)
 
 
 def _samples(annotated: Annotated) -> tuple[AnnotatedSample, ...]:

@@ -41,7 +41,7 @@ def list_folder(path: Path) -> Listing:
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
     # For a link that leads back to itself, `DirEntry.is_dir` raises.
-    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+    return Path(entry).is_dir() if entry.is_symlink() else entry.is_dir()
 
 
 def nearby_folders(top: Path) -> Iterator[Listing]:

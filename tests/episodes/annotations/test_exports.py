@@ -177,3 +177,16 @@ def test_a_value_is_one_grey_throughout_a_series_and_its_splits(tmp_path):
     annotated = read_annotated(tmp_path / "train")
     assert annotated.scale is not None and len(greys(annotated.dataset)) == 1
     assert len(greys(open_dataset("custom", tmp_path, "train")) | greys(open_dataset("custom", tmp_path, "test"))) == 1
+
+
+def test_a_split_that_is_another_series_keeps_its_own_scale(tmp_path):
+    write(tmp_path, inside("train", slices(700, 750, 800, 850, 900)) | inside("test", slices(40_000, 44_000)))
+    own = read_annotated(tmp_path / "test").scale
+    assert own is not None and {sample.scale for sample in open_dataset("custom", tmp_path).samples} == {own}
+
+
+def test_a_picture_of_8_bits_may_lie_among_deep_splits(tmp_path):
+    plain = {"images/plain.jpg": PICTURE, "masks/plain.png": stripes(0, 1)}
+    write(tmp_path, inside("train", slices(700, 900)) | inside("test", slices(800, 1000) | plain))
+    train, test = (open_dataset("custom", tmp_path, split) for split in ("train", "test"))
+    assert len({sample.scale for sample in train.samples + test.samples}) == 1
