@@ -113,7 +113,9 @@ def find_copy_factor(levels: np.ndarray) -> float | None:
     if values[0] < 0:
         return None
     whole = whole or bool(values[-1] > 1 and (values == np.rint(values)).all())
-    for factor in _COPY_FACTORS:
+    # A few flat levels may fit a larger factor by chance, which would darken a plain copy.
+    factors = _COPY_FACTORS if len(values) >= _LEVELS_OF_CERTAIN_COPY else (1, *_COPY_FACTORS)
+    for factor in factors:
         rounded = np.rint(values / factor)
         darkest = _DARKEST_PLAIN_COPY if factor == 1 else 1
         # Integer copies were rounded or cut off, so they may miss by just under one.

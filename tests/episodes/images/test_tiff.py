@@ -91,8 +91,8 @@ def test_declared_no_data_is_black_and_left_out_of_the_range(path, dtype, mark):
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 @pytest.mark.parametrize(("bands", "band"), [(2, 0), (2, 1), (4, 0), (4, 3)])
 def test_an_object_in_any_one_band_is_seen(path, dtype, bands, band):
-    pixels = np.full((24, 36, bands), 21, dtype)
-    pixels[:8, :, band] = 241
+    pixels = np.full((24, 36, bands), 20, dtype)
+    pixels[:8, :, band] = 240
     tifffile.imwrite(path, pixels, photometric="minisblack", extrasamples=["unspecified"] * (bands - 1))
     picture = read_image(path).astype(int)
     assert not decode(path).has_alpha and (picture[0, 0] - picture[-1, 0]).max() >= 110
