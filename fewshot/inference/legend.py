@@ -71,8 +71,8 @@ class Legend:
     def palette(self, highest_value: int) -> list[Colour]:
         """A colour for each value of an 8-bit mask, up to the highest that it holds. A single class is white."""
         colours = self.colours if len(self.colours) > 1 else [WHITE]
-        # Class 0 is often black itself, so only a background of 0 is shown as black.
-        colour_of = {0: BLACK, self.ignored: CREAM} | dict(zip(self.values, colours, strict=True))
+        colour_of = {0: WHITE if BLACK in colours else BLACK, self.ignored: CREAM}
+        colour_of.update(zip(self.values, colours, strict=True))
         return [colour_of.get(value, WHITE) for value in range(max(highest_value, *self.values) + 1)]
 
 

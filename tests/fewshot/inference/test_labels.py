@@ -35,8 +35,9 @@ def test_a_named_class_0_does_not_absorb_the_background(tmp_path):
     masks = [np.array([3, 0, 1, 2], np.uint8)[labels] for labels in LABELS]
     names = {0: "nucleus", 1: "fibre", 2: "red cell", 3: "background"}
     prediction = small().fit(IMAGES, masks, names=names).predict(QUERY)
-    assert prediction.background == 255
-    assert (prediction.mask == np.array([255, 0, 1, 2])[TRUTH]).mean() > 0.9
+    assert list(prediction.classes.values()) == ["nucleus", "fibre", "red cell"]
+    assert prediction.background not in prediction.classes
+    assert (prediction.mask == np.array([prediction.background, *prediction.classes])[TRUTH]).mean() > 0.9
 
     prediction.mask_image().save(tmp_path / "mask.png")
     shown = {value: name for value, name in prediction.classes.items() if prediction.areas[name]}
@@ -60,6 +61,13 @@ def test_a_prediction_from_a_mask(values, background, closed_set):
     planes = [[0, 0, 0, 1], [1, 0, 0, 0], [0, 1, 1, 0]]
     assert prediction.probability[:, 0].tolist() == (planes[1:] if closed_set else planes)
     assert np.array(prediction.overlay()).any(axis=2).tolist() == [[True, True, True, False]]
+
+
+@pytest.mark.parametrize("values", [[0, 1], [1, 2]])
+def test_a_black_class_can_be_told_from_the_background(values):
+    legend = Legend.of(["a", "b"], values, [(0, 0, 0), (255, 0, 0)])
+    prediction = Prediction.from_mask(np.zeros((1, 3, 3), np.uint8), np.array([[*values, 9]]), legend)
+    assert len(prediction.mask_image().convert("RGB").getcolors()) == 3
 
 
 def test_a_support_gets_its_own_label_back(tmp_path):
