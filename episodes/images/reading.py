@@ -9,12 +9,12 @@ from PIL import Image
 
 from episodes.images.bands import fold_bands
 from episodes.images.blocks import row_blocks
-from episodes.images.decoded import Decoded, Display, Window
+from episodes.images.decoded import Decoded, Display
 from episodes.images.decoding import ImageLike, decode, describe, reporting_damage
 from episodes.images.intensity import find_missing, round_to_8bit, stretch
 from episodes.images.measurements import Measurements
 from episodes.images.pictures import suits_pillow
-from episodes.images.scale import NO_KNEE, IntensityScale, applies_to
+from episodes.images.scale import NO_KNEE, IntensityScale, Ramp, choose_ramp
 
 _Rows = Callable[[slice], np.ndarray]
 """Gives some rows of an image as uint8, grey or RGB."""
@@ -37,11 +37,8 @@ def render(decoded: Decoded, size: int | None = None, scale: IntensityScale | No
     if isinstance(decoded.pixels, Image.Image):
         return _render_image(decoded.pixels, decoded.no_data, size)
     measurements = Measurements.of(decoded)
-    if scale is not None and applies_to(scale, measurements):
-        window, knee = (scale.black, scale.white), scale.knee
-    else:
-        window, knee = measurements.choose_own_window(), NO_KNEE
-    return _join_rows(partial(_show_measured_rows, measurements, window, knee), decoded.pixels.shape[:2], size)
+    show = partial(_show_measured_rows, measurements, choose_ramp(scale, measurements))
+    return _join_rows(show, decoded.pixels.shape[:2], size)
 
 
 def resize_image(array: np.ndarray, size: int | tuple[int, int]) -> np.ndarray:
@@ -105,12 +102,12 @@ def _show_image_rows(image: Image.Image, no_data: float | None, rows: slice) -> 
     return shown * (np.asarray(block) != no_data)[..., None]  # Only palette TIFFs declare no-data here.
 
 
-def _show_measured_rows(measurements: Measurements, window: Window, knee: float, rows: slice) -> np.ndarray:
+def _show_measured_rows(measurements: Measurements, ramp: Ramp, rows: slice) -> np.ndarray:
     values, display = measurements.values[rows], measurements.display
-    if values.dtype == np.uint8 and window == (0, 255):
+    if values.dtype == np.uint8 and ramp == Ramp(0, 255):
         grey = values
     else:
-        grey = round_to_8bit(_bend(stretch(values, window), display.sigmoid, knee))
+        grey = round_to_8bit(_bend(stretch(values, (ramp.black, ramp.white)), display.sigmoid, ramp.knee))
     if display.inverted:
         grey = 255 - grey
     if measurements.is_deep:

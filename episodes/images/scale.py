@@ -1,9 +1,9 @@
 """One intensity scale for a set of deep images, so that a value is the same grey in every slice of a series."""
 
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import asdict, astuple, dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,15 @@ _MOST_SOURCES = 32
 _HIGH_PERCENTILE = 75  # Of the images' brightest values, so that one slice through metal does not darken the rest.
 
 
+class Ramp(NamedTuple):
+    """How values become greys."""
+
+    black: float
+    white: float
+    knee: float = NO_KNEE
+    """The grey above which values are eased towards white, and not clipped."""
+
+
 @dataclass(frozen=True)
 class IntensityScale:
     """Which values are black and white, and enough about the images behind it to tell whether another is like them."""
@@ -34,23 +43,31 @@ class IntensityScale:
     cover: float = 0.0
     """From `low` to here, the fields are those of `Exposure`."""
     knee: float = NO_KNEE
-    """The grey above which values are eased towards white, and not clipped."""
-    series: int = 0
-    """Stands for the DICOM series that always gets this scale. 0 if there is none."""
+    series: tuple[tuple[int, float, float, float], ...] = ()
+    """The id, black, white and knee of each DICOM series that was seen. All its slices get these."""
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < _LARGEST_NUMBER:
-                raise ValueError(f"An intensity scale's {field.name} must be a finite number, not {value!r}.")
-        if self.black >= self.white or self.low > self.high:
-            raise ValueError("An intensity scale's black must be under its white, and its low not over its high.")
-        if not 0 <= self.knee <= NO_KNEE:
-            raise ValueError(f"An intensity scale's knee must be from 0 to 255, not {self.knee}.")
+        try:
+            rows = tuple((number, black, white, knee) for number, black, white, knee in self.series)
+        except (TypeError, ValueError) as error:
+            raise ValueError("An intensity scale's series must be rows of four numbers.") from error
+        object.__setattr__(self, "series", rows)  # JSON gives lists, which cannot be hashed.
+        for row in [(self.black, self.white, self.knee, *astuple(self.exposure)), *rows]:
+            if not all(_is_number(value) for value in row):
+                raise ValueError(f"An intensity scale must hold only finite numbers, not {row}.")
+        for black, white, knee in [self.ramp, *(row[1:] for row in rows)]:
+            if black >= white or not 0 <= knee <= NO_KNEE:
+                raise ValueError("An intensity scale's black must be under its white, and its knee from 0 to 255.")
+        if self.low > self.high:
+            raise ValueError("An intensity scale's low must not be over its high.")
 
     @property
     def exposure(self) -> Exposure:
-        return Exposure(**{field.name: getattr(self, field.name) for field in fields(Exposure)})
+        return Exposure(self.low, self.high, self.median, self.grain, self.cover)
+
+    @property
+    def ramp(self) -> Ramp:
+        return Ramp(self.black, self.white, self.knee)
 
 
 @dataclass(frozen=True)
@@ -66,28 +83,50 @@ class _Summary:
 def shared_scale(sources: Sequence[ImageLike]) -> IntensityScale | None:
     """The scale to pass to `read_image` for these images, and for any that are compared with them.
 
-    None if there is nothing to share: no image is deep, or their exposures differ so that each needs its own range.
-    Only an even sample of a long list is looked at, and files that cannot be read are passed over.
+    None if there is nothing to share: no image is deep, or all are blank or radiographs. Only an even sample of a
+    long list is looked at, and files that cannot be read are passed over.
     """
     summaries = []
     for index in _spread_indices(len(sources)):
         with suppress(InputError):
             if summary := _summarise(sources[index]):
                 summaries.append(summary)
-    members = _choose_members(summaries)
-    return _fit_scale(members) if members else None
+    members = _find_largest_group(summaries)
+    if not members:
+        return None
+    series = []
+    for number in sorted({summary.series for summary in summaries} - {0}):
+        series.append((number, *_fit_ramp([summary for summary in summaries if summary.series == number])))
+    return IntensityScale(**_fit_ramp(members)._asdict(), **asdict(_pool_exposures(members)), series=tuple(series))
+
+
+def choose_ramp(scale: IntensityScale | None, measurements: Measurements) -> Ramp:
+    """The scale's ramp if it applies to the image, and otherwise the image's own."""
+    if scale is None or not applies_to(scale, measurements):
+        return Ramp(*measurements.choose_own_window())
+    return _find_series_ramp(scale, measurements) or scale.ramp
 
 
 def applies_to(scale: IntensityScale, measurements: Measurements) -> bool:
     """Whether an image is shown on the shared scale, and not by its own range."""
-    display = measurements.display
     if not measurements.is_deep:
         return False
-    if display.series and display.series == scale.series:
+    if _find_series_ramp(scale, measurements):
         return True
-    if display.stands_alone or find_certain_copy_factor(measurements.levels):
+    if measurements.display.stands_alone or find_certain_copy_factor(measurements.levels):
         return False
     return is_exposed_like(measure_profile(measurements), scale.exposure)
+
+
+def _find_series_ramp(scale: IntensityScale, measurements: Measurements) -> Ramp | None:
+    for number, black, white, knee in scale.series:
+        if number == measurements.display.series:
+            return Ramp(black, white, knee)
+    return None
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < _LARGEST_NUMBER
 
 
 def _spread_indices(count: int) -> list[int]:
@@ -103,42 +142,36 @@ def _summarise(source: ImageLike) -> _Summary | None:
     display = measurements.display
     if not measurements.is_deep or (display.stands_alone and not display.series):
         return None
-    levels = np.unique(measurements.levels)
-    return _Summary(measure_profile(measurements), levels, display.window, display.series)
-
-
-def _choose_members(summaries: list[_Summary]) -> list[_Summary]:
-    """The images that set the scale: the largest DICOM series, or else those that are exposed alike, if most are."""
-    if counts := Counter(summary.series for summary in summaries if summary.series):
-        [(series, _)] = counts.most_common(1)
-        return [summary for summary in summaries if summary.series == series]
-    pictures = [summary for summary in summaries if summary.profile.high > summary.profile.low]
-    # Copies of 8-bit pictures get their own pixels back whatever the scale, so they set it only among themselves.
-    pictures = [picture for picture in pictures if not find_certain_copy_factor(picture.distinct_levels)] or pictures
-    groups = [[other for other in pictures if is_exposed_like(other.profile, one.profile)] for one in pictures]
-    largest = max(groups, key=len, default=[])
-    return largest if len(largest) > len(pictures) / 2 else []
-
-
-def _fit_scale(members: list[_Summary]) -> IntensityScale | None:
-    profiles = [member.profile for member in members]
-    low = min(profile.low for profile in profiles)
-    high = float(np.percentile([profile.high for profile in profiles], _HIGH_PERCENTILE, method="higher"))
-    window = _choose_known_window(members) or find_nominal_window(low, high)
-    if window is None and low == high:
+    profile = measure_profile(measurements)
+    if profile.low == profile.high:
         return None
-    black, white = window or (low, high)
-    return IntensityScale(
-        black=float(black),
-        white=float(white),
-        low=low,
-        high=high,
+    return _Summary(profile, np.unique(measurements.levels), display.window, display.series)
+
+
+def _find_largest_group(summaries: list[_Summary]) -> list[_Summary]:
+    """The most images that are exposed like one of them."""
+    # Copies of 8-bit pictures get their own pixels back whatever the scale, so they set it only among themselves.
+    pictures = [summary for summary in summaries if not find_certain_copy_factor(summary.distinct_levels)] or summaries
+    groups = [[other for other in pictures if is_exposed_like(other.profile, one.profile)] for one in pictures]
+    return max(groups, key=len, default=[])
+
+
+def _pool_exposures(members: list[_Summary]) -> Exposure:
+    profiles = [member.profile for member in members]
+    return Exposure(
+        low=min(profile.low for profile in profiles),
+        high=float(np.percentile([profile.high for profile in profiles], _HIGH_PERCENTILE, method="higher")),
         median=float(np.median([profile.median for profile in profiles])),
         grain=float(np.median([profile.grain for profile in profiles])),
         cover=float(np.median([profile.cover for profile in profiles])),
-        knee=NO_KNEE if window else _KNEE,
-        series=members[0].series,
     )
+
+
+def _fit_ramp(members: list[_Summary]) -> Ramp:
+    pooled = _pool_exposures(members)
+    if window := _choose_known_window(members) or find_nominal_window(pooled.low, pooled.high):
+        return Ramp(float(window[0]), float(window[1]))
+    return Ramp(pooled.low, pooled.high, _KNEE)
 
 
 def _choose_known_window(members: list[_Summary]) -> Window | None:

@@ -1,8 +1,11 @@
+import json
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 from pydicom import Dataset
 
-from episodes.images import read_image, shared_scale
+from episodes.images import IntensityScale, read_image, shared_scale
 from episodes.images.decoding import decode
 from tests.helpers import write_dicom
 
@@ -111,6 +114,17 @@ def test_slices_of_a_series_and_all_ct_agree(tmp_path, modality, series, windowe
     for supports in (paths[:1], paths[2:], paths):
         scale = shared_scale(supports)
         assert len({read_image(path, scale=scale)[0, 0, 0] for path in paths}) == 1
+
+
+def test_each_series_among_the_supports_has_its_own_scale_which_survives_json(tmp_path):
+    dim = write_slices(tmp_path, "MR", "111", windowed=False)
+    tags = {"Modality": "MR", "SeriesInstanceUID": "2", "bits": 16}
+    bright = [write_dicom(tmp_path / f"b{gain}.dcm", np.maximum(RAMP * gain, 3001), **tags) for gain in (15, 2)]
+    scale = IntensityScale(**json.loads(json.dumps(asdict(shared_scale([dim[0], bright[0]])))))
+    assert {scale} == {shared_scale([dim[0], bright[0]])}
+    for series in (dim, bright):
+        pictures = [read_image(path, scale=scale) for path in series]
+        assert len({picture[0, 0, 0] for picture in pictures}) == 1 and np.ptp(pictures[0]) > 200
 
 
 @pytest.mark.parametrize(("modality", "series"), [("DX", "123"), ("CR", "111"), ("OT", "123")])

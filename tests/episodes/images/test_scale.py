@@ -59,7 +59,8 @@ def test_another_exposure_is_shown_by_its_own_range(gain, offset):
     support = (texture(0) * base + offset).astype(np.uint16)
     query = (texture(1) * base * gain + offset).astype(np.uint16)
     np.testing.assert_array_equal(read_image(query, scale=shared_scale([support])), read_image(query))
-    assert shared_scale([support, query]) is None
+    mixed = shared_scale([support, query])
+    assert all(np.ptp(read_image(pixels, scale=mixed)) > 100 for pixels in (support, query))
 
 
 @pytest.mark.parametrize("factor", [257, 16, 4, 1 / 255])
@@ -101,7 +102,7 @@ def test_a_scale_survives_json_and_checks_its_numbers():
     shared = shared_scale([head(0.8, 900)])
     stored = json.loads(json.dumps(asdict(shared), allow_nan=False))
     assert {IntensityScale(**stored)} == {shared}
-    for wrong in ({"white": stored["black"]}, {"low": float("nan")}, {"high": "1"}, {"knee": 300}, {"series": None}):
+    for wrong in ({"white": stored["black"]}, {"low": float("nan")}, {"high": "1"}, {"knee": 300}, {"series": [[1]]}):
         with pytest.raises(ValueError, match="intensity scale"):
             IntensityScale(**stored | wrong)
 
