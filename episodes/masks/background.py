@@ -97,8 +97,7 @@ def _guess_canvas(masks: MaskSet) -> tuple[int, int | None]:
     """The likely background, and a value that casts doubt on it."""
     found, white = masks.found, masks.white
     if clear_pixels := sum(survey.clear_pixels for survey in masks.surveys):
-        has_black_paint = any(survey.clear_pixels and 0 in values.values() for survey, values in masks.each())
-        if has_black_paint:
+        if masks.has_black_paint():
             return (NO_VALUE, None) if masks.pixels[0] < clear_pixels else (0, 0)
         return 0, None
     if len(found) < 2:

@@ -60,6 +60,10 @@ class MaskSet:
     def fullest(self) -> Survey:
         return max(self.surveys, key=lambda survey: len(survey.counts))
 
+    def has_black_paint(self) -> bool:
+        """Whether some mask tells black from transparency."""
+        return any(survey.clear_pixels and 0 in values.values() for survey, values in self.each())
+
     def surrounds(self, value: int) -> bool:
         shares = [survey.rim[1] for survey, values in self.each() if values.get(survey.rim[0]) == value]
         return sum(shares) > _SURROUNDING_SHARE * len(self.surveys)
@@ -99,7 +103,7 @@ def read_as_colours(surveys: Sequence[Survey], known: Collection[int], usual_pai
     paints = painted.found - {0}
     if not paints and usual_paint is not None:
         paints = {usual_paint}
-    if len(paints) != 1 or (WHITE in known and WHITE not in paints):
+    if len(paints) != 1 or painted.has_black_paint() or (WHITE in known and WHITE not in paints):
         return read(surveys)
     paint, painted_values = paints.pop(), iter(painted.values)
     values = [

@@ -1,0 +1,231 @@
+"""What the values of masks are taken to mean: strays, grey levels, backgrounds, transparency and no-data."""
+
+import tracemalloc
+
+import matplotlib.image
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image, ImageFilter
+
+from episodes.errors import InputError
+from episodes.masks import bands, label_maps
+from tests.episodes.masks.drawing import BAR, BLACK, BLUE, DISC, RED, TWO, WHITE, paint, read, write_tiff
+
+CLEAR = (0, 0, 0, 0)
+
+
+def with_pixels(mask, value, *places):
+    mask = mask.copy()
+    for place in places:
+        mask[place] = value
+    return mask
+
+
+@pytest.mark.parametrize("others", [0, 4])
+@pytest.mark.parametrize("names", [None, ["lung"], ["background", "lung"]])
+@pytest.mark.parametrize("places", [[(0, 0)], [(32, 30)], [(1, 1), (32, 30), (60, 90)], [np.s_[0, :5]]])
+@pytest.mark.parametrize(
+    ("paints", "stray"),
+    [
+        *(((0, 255), value) for value in (254, 1, 128, 2)),
+        ((0, 1), 255),
+        ((0, 1), 128),
+        ((WHITE, RED), BLACK),
+        ((BLACK, WHITE), RED),
+        ((BLACK, RED), (236, 28, 36)),
+        ((255, 127), 0),
+    ],
+)
+def test_stray_pixels_change_nothing(paints, stray, places, names, others):
+    clean = paint(DISC, *paints)
+    maps = read(with_pixels(clean, stray, *places), *[clean] * others, names=names)
+    expected = read(clean, names=names)
+    assert (maps.classes, maps.values) == (expected.classes, expected.values)
+    assert_array_equal(maps.labels[0], DISC)
+    assert "stray" in maps.notes[0] and "Mask 1" in maps.notes[0]
+
+
+def test_a_stray_is_no_object_for_being_one_in_another_form_of_binary_mask():
+    maps = read(with_pixels(paint(DISC, 0, 255), 1, (0, 0)), with_pixels(paint(DISC, 0, 1), 255, (0, 0)))
+    assert_array_equal(maps.labels, [DISC, DISC])
+
+
+def test_a_patch_just_under_white_is_white():
+    assert_array_equal(read(with_pixels(paint(DISC, 0, 255), 254, np.s_[30:35, 28:33])).labels[0], DISC)
+
+
+@pytest.mark.parametrize(
+    ("paints", "value", "place", "names"),
+    [
+        ((0, 1), 2, np.s_[0, 0], None),
+        ((0, 5), 2, np.s_[0, :3], None),
+        ((0, 1), 9, np.s_[:2, :2], None),
+        ((0, 255), 127, np.s_[:2, :2], None),
+        ((BLACK, RED), BLUE, np.s_[0, :9], None),
+        ((0, 1), 9, np.s_[0, 0], {1: "disc", 9: "dot"}),
+        ((0, 255), 127, np.s_[0, 0], ["dot", "disc"]),
+    ],
+)
+def test_a_small_class_that_was_drawn_or_named_survives(paints, value, place, names):
+    maps = read(with_pixels(paint(DISC, *paints), value, place), names=names)
+    assert len(maps.classes) == 2
+    assert maps.labels[0][0, 0] not in (0, 255, maps.labels[0][32, 30])
+
+
+def test_a_speck_of_a_class_that_another_mask_draws_survives():
+    assert read(with_pixels(paint(DISC, 0, 1), 9, (0, 0)), paint(DISC, 0, 9)).labels[0][0, 0] == 2
+    assert read(with_pixels(paint(DISC, 0, 0), 255, (0, 0))).labels[0].sum() == 1
+
+
+@pytest.mark.parametrize("levels", [(127, 255), (85, 170, 255), (29, 76, 150, 255), tuple(range(17, 256, 17))])
+def test_grey_levels_are_classes(levels):
+    mask = np.uint8([[0, *levels]]).repeat(8, 0).repeat(8, 1)
+    assert read(mask).values == read(mask * np.uint16(257)).values == levels
+
+
+def test_a_list_names_grey_levels_from_dark_to_light():
+    assert read(paint(TWO, 0, 127, 255), names=["background", "seed", "husk"]).classes == ("seed", "husk")
+
+
+@pytest.mark.parametrize(
+    "masks",
+    [[paint(TWO, 0, 1, 2), paint(DISC, 0, 255)], [with_pixels(paint(DISC, 0, 255), 1, np.s_[:3, :3])]],
+)
+def test_a_doubt_about_255_names_the_ignore_index(masks):
+    with pytest.raises(InputError, match=r"255 in Mask \d may be the object.*--ignore-index 255"):
+        read(*masks)
+    assert_array_equal(read(*masks, ignore_index=255).labels[-1] == 255, DISC)
+    settled = read(*masks, ignore_index=1)
+    assert_array_equal(settled.labels[-1] == len(settled.classes), DISC)
+
+
+@pytest.mark.parametrize(
+    ("mask", "background"),
+    [
+        *((paint(DISC, 255, 0), given) for given in ("255", 255, "white", "#FFFFFF", (255, 255, 255))),
+        *((~DISC, given) for given in ("white", 255, 1)),
+        (paint(DISC, WHITE, BLACK), "white"),
+        (~DISC * np.uint16(65535), "white"),
+        (paint(DISC, 2, 1), "2"),
+        (paint(DISC, 40, 200), 40),
+        *((paint(DISC, (68, 1, 84), RED), given) for given in ("#440154", "68,1,84", "(68, 1, 84)", [68, 1, 84])),
+        (Image.fromarray(paint(DISC, BLUE, RED)).quantize(2), "blue"),
+        (Image.fromarray(paint(DISC, RED, BLUE)).quantize(2), RED),
+        (paint(DISC, WHITE, RED), None),
+        (Image.fromarray(paint(DISC, WHITE, RED)).quantize(2), None),
+        (paint(DISC, 255, 127), None),
+        (paint(DISC, 0, 255), None),
+    ],
+)
+def test_the_background_is_named_or_plain_to_see(mask, background):
+    maps = read(mask, background=background)
+    assert_array_equal(maps.labels[0], DISC)
+    assert len(maps.values) == 1 and maps.values[0] > 0
+
+
+def test_white_stays_the_object_of_a_binary_mask():
+    assert_array_equal(read(paint(DISC, 255, 0)).labels[0], ~DISC)
+
+
+@pytest.mark.parametrize(
+    ("paints", "canvas"), [((255, 0, 128), "255"), ((WHITE, BLACK, RED), "#ffffff"), ((RED, BLUE, WHITE), "#ed1c24")]
+)
+def test_a_doubt_about_the_background_names_the_flag(paints, canvas):
+    with pytest.raises(InputError, match=f"Mask 1.*--background '{canvas}'"):
+        read(paint(TWO, *paints))
+    maps = read(paint(TWO, *paints), background=canvas)
+    assert_array_equal(maps.labels[0], TWO)
+    assert 0 not in maps.values
+
+
+def test_colour_mapped_masks(tmp_path):
+    matplotlib.image.imsave(tmp_path / "binary.png", DISC)
+    maps = read(tmp_path / "binary.png")
+    assert_array_equal(maps.labels[0], DISC)
+    assert maps.notes == ("#440154 is the background.",)
+    for colour_map, labels in (("viridis", TWO), ("jet", DISC), ("plasma", TWO)):
+        matplotlib.image.imsave(tmp_path / "other.png", labels, cmap=colour_map)
+        with pytest.raises(InputError, match="--background"):
+            read(tmp_path / "other.png")
+
+
+@pytest.mark.parametrize(
+    ("background", "message"), [("whiet", "neither"), ("1,2,300", "neither"), ("red", "no mask holds"), (7, "no mask")]
+)
+def test_a_wrong_background_is_refused(background, message):
+    with pytest.raises(InputError, match=f"--background is.*{message}"):
+        read(TWO, background=background)
+
+
+@pytest.mark.parametrize("first", [(0, 0, 0, 255), (0, 0, 255, 110), (0, 0, 0, 60)])
+@pytest.mark.parametrize("second", [(255, 0, 0, 255), (255, 255, 255, 255)])
+def test_each_paint_on_transparency_is_a_class(first, second):
+    assert_array_equal(read(paint(TWO, CLEAR, first, second)).labels[0], TWO)
+
+
+def test_black_paint_is_the_same_class_in_a_mask_of_its_own():
+    black, red = (0, 0, 0, 255), (255, 0, 0, 255)
+    maps = read(paint(TWO, CLEAR, black, red), paint(DISC, CLEAR, black))
+    assert maps.classes == ("#000000", "#ff0000")
+    assert_array_equal(maps.labels, [TWO, DISC])
+
+
+def test_black_that_outweighs_transparency_is_the_canvas_or_a_doubt():
+    mask = paint(DISC, (0, 0, 0, 255), (255, 0, 0, 255))
+    assert_array_equal(read(with_pixels(mask, CLEAR, np.s_[:2])).labels[0], DISC)
+    doubtful = with_pixels(mask, CLEAR, np.s_[:, 70:])
+    with pytest.raises(InputError, match="--background transparent"):
+        read(doubtful)
+    assert [len(read(doubtful, background=given).classes) for given in ("black", "transparent")] == [1, 2]
+
+
+def test_what_is_unknown_is_not_a_named_class_0():
+    mask = paint(TWO, (0, 255), (1, 255), (0, 0))
+    maps = read(mask, names={0: "sky", 1: "road"})
+    assert (maps.classes, maps.values) == (("sky", "road"), (0, 1))
+    assert_array_equal(maps.labels[0], paint(TWO, 1, 2, 255))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "no_data"),
+    [("uint8", 255), ("uint8", 2), ("uint16", 65535), ("int16", -9999), ("float32", "nan"), ("float32", -3.4e38)],
+)
+def test_declared_no_data_is_ignored(dtype, no_data, tmp_path):
+    for labels in (DISC, np.zeros_like(DISC)):
+        mask = with_pixels(labels.astype(dtype), float(no_data), BAR)
+        maps = read(write_tiff(tmp_path / "a.tif", mask, no_data))
+        assert maps.values == (1,) * int(labels.any()) and "no-data" in maps.notes[0]
+        assert_array_equal(maps.labels[0], np.where(BAR, 255, labels))
+
+
+def test_0_as_no_data_is_background_only_beside_a_single_class(tmp_path):
+    assert_array_equal(read(write_tiff(tmp_path / "one.tif", paint(DISC, 0, 1), 0)).labels[0], DISC)
+    two = write_tiff(tmp_path / "two.tif", TWO, 0)
+    assert_array_equal(read(two, names={0: "sky", 1: "a", 2: "b"}).labels[0], paint(TWO, 255, 1, 2))
+    assert_array_equal(read(two, background=0).labels[0], TWO)
+
+
+def test_masks_beyond_the_budget_are_decoded_on_demand(tmp_path, monkeypatch):
+    monkeypatch.setattr(label_maps, "_KEPT_BYTES", 0)
+    path, large = tmp_path / "a.png", TWO.repeat(8, 0).repeat(8, 1)
+    Image.fromarray(large).save(path)
+    read(path)  # Imports are not to be counted.
+    tracemalloc.start()
+    maps = read(*[path] * 30)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * large.nbytes
+    assert_array_equal(maps.labels[-1], large)
+    Image.fromarray(large * 3).save(path)
+    with pytest.raises(InputError, match="changed while it was in use"):
+        maps.labels[0]
+
+
+@pytest.mark.parametrize("paints", [(0, 255, 255), (BLACK, BLUE, RED)])
+@pytest.mark.parametrize("blur", [0, 0.7])
+def test_a_large_mask_reads_in_bands_as_a_small_one_does_whole(paints, blur, monkeypatch):
+    image = Image.fromarray(paint(TWO.repeat(6, 0).repeat(6, 1), *paints)).filter(ImageFilter.GaussianBlur(blur))
+    whole = read(image).labels[0]
+    monkeypatch.setattr(bands, "BAND_PIXELS", 30_000)
+    assert_array_equal(read(image).labels[0], whole)
