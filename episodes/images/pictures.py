@@ -4,12 +4,12 @@ import importlib
 import re
 from typing import IO
 
-import imagecodecs
 import numpy as np
 from PIL import Image
 
 from episodes.errors import InputError
 from episodes.images.decoded import Decoded, check_size
+from episodes.images.deep_colour import has_deep_colour, read_png_layout, read_samples
 from episodes.images.orientation import read_orientation, turn_array, turn_image, turn_shape
 
 # `Image.open` applies Pillow's own, lower pixel limit, which belongs to the user's program. Its classes do not.
@@ -24,8 +24,6 @@ _SIGNATURES = {
 }
 _HEIC_SIGNATURE = rb"....ftyp(he[iv][cxms]|m[is]f1)"
 _SIGNATURE_BYTES = 48
-_PNG_DEPTH_AT = 24
-_PNG_BANDS = {0: 1, 2: 3, 4: 2, 6: 4}  # By colour type, without palettes.
 _LOSSY_FORMATS = ("JPEG", "MPO", "AVIF")
 _DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 _ALPHA_MODES = ("LA", "La", "PA", "RGBA", "RGBa")
@@ -39,18 +37,15 @@ def read_shape(file: IO[bytes], name: object) -> tuple[int, int]:
 
 def is_deep(file: IO[bytes], name: object) -> bool:
     image = _open(file, name)
-    return is_deep_image(image) or (image.format == "PNG" and _png_layout(file)[0] == 16)
+    return is_deep_image(image) or has_deep_colour(image, file)
 
 
 def decode(file: IO[bytes], name: object) -> Decoded:
     image = _open(file, name)
     orientation = read_orientation(image)
-    if image.format == "PNG":
-        depth, bands = _png_layout(file)
-        deep_colour = depth == 16 and bands > 1  # Pillow keeps only the high byte, which blackens 12-bit data.
-        large = depth * bands > 8 and not suits_pillow((image.height, image.width))
-        if deep_colour or large:
-            return Decoded(turn_array(_read_png(file, bands), orientation), has_alpha=bands in (2, 4))
+    if has_deep_colour(image, file) or _is_large_png(image, file):
+        pixels = turn_array(read_samples(image, file), orientation)
+        return Decoded(pixels, has_alpha=image.mode in _ALPHA_MODES)
     return decode_image(image, orientation)
 
 
@@ -90,14 +85,9 @@ def _open(file: IO[bytes], name: object) -> Image.Image:
     raise InputError(f"{name} is not an image in a format that can be read. Save it as PNG, JPEG, TIFF or DICOM.")
 
 
-def _png_layout(file: IO[bytes]) -> tuple[int, int]:
-    """The bits in a sample, and the number of bands."""
-    file.seek(_PNG_DEPTH_AT)
-    depth, colour_type = file.read(2)
-    return depth, _PNG_BANDS.get(colour_type, 1)
-
-
-def _read_png(file: IO[bytes], bands: int) -> np.ndarray:
-    file.seek(0)
-    pixels = np.atleast_3d(imagecodecs.png_decode(file.read()))
-    return pixels[..., 0] if bands == 1 else pixels[..., :bands]  # libpng adds a band for a transparent colour.
+def _is_large_png(image: Image.Image, file: IO[bytes]) -> bool:
+    """Whether it is too large for Pillow, which is frugal only with one byte a pixel."""
+    if image.format != "PNG" or suits_pillow((image.height, image.width)):
+        return False
+    depth, bands = read_png_layout(file)
+    return depth * bands > 8

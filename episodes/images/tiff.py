@@ -1,5 +1,6 @@
 """TIFF files, through tifffile."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -22,6 +23,9 @@ _MOST_BYTES_IN_MEMORY = 2_000_000_000  # More is mapped from disk, which leaves 
 _LOSSY = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
 _LAB = (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB, PHOTOMETRIC.ITULAB)
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+
+# tifffile complains at every opening about GDAL's usual float value, which `_declared_no_data` reads well.
+logging.getLogger("tifffile").addFilter(lambda record: "parsing GDAL_NODATA" not in record.getMessage())
 
 
 def read_shape(file: IO[bytes], name: object) -> tuple[int, int]:

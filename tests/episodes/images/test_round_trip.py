@@ -92,11 +92,17 @@ def test_plain_formats(folder, picture, suffix):
     assert_reads_back(folder / f"a.{suffix}", picture)
 
 
-@given(pictures(), st.sampled_from([1, 16, 256, 257]), st.sampled_from(["png", "dcm"]))
-def test_16_bits(folder, picture, factor, suffix):
+@pytest.mark.parametrize("suffix", ["png", "jp2", "pnm", "dcm"])
+@given(picture=pictures(), factor=st.sampled_from([1, 16, 256, 257]))
+def test_16_bits(folder, suffix, picture, factor):
     deep, path = picture.astype(np.uint16) * factor, folder / f"deep.{suffix}"
     if suffix == "png":
         path.write_bytes(imagecodecs.png_encode(deep))
+    elif suffix == "jp2":
+        path.write_bytes(imagecodecs.jpeg2k_encode(deep, reversible=True))
+    elif suffix == "pnm":
+        header = f"P{6 if deep.ndim == 3 else 5}\n# 12 bits\n{deep.shape[1]} {deep.shape[0]}\n65535\n"
+        path.write_bytes(header.encode() + deep.astype(">u2").tobytes())
     else:
         write_dicom(path, deep, "RGB" if deep.ndim == 3 else "MONOCHROME2", 16)
     assert_reads_back(path, picture)

@@ -88,6 +88,11 @@ def test_declared_no_data_is_black_and_left_out_of_the_range(path, dtype, mark):
     np.testing.assert_array_equal(read_image(path), np.concatenate([read_image(clean), 0 * RGB]))
 
 
+def test_gdals_usual_float_no_data_is_read_in_silence(path, caplog):
+    tifffile.imwrite(path, GREY.astype(np.float32), extratags=no_data_tag("-3.40282346638528860e+38"))
+    assert decode(path).no_data == np.finfo(np.float32).min and not caplog.records
+
+
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 @pytest.mark.parametrize(("bands", "band"), [(2, 0), (2, 1), (4, 0), (4, 3)])
 def test_an_object_in_any_one_band_is_seen(path, dtype, bands, band):
