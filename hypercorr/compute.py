@@ -15,6 +15,8 @@ from hypercorr.errors import ModelError
 from hypercorr.precision import all_float32_digits, computing_in
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+USUAL_PIXELS = 400**2  # Training on a pair of this size takes under a gigabyte.
+MOST_GIGABYTES, LARGEST_BATCH = 32, 256  # A GPU is busy by then.
 
 
 @dataclass(frozen=True)
@@ -65,10 +67,10 @@ class Compute:
         """
         pixels = images.shape[-2] * images.shape[-1]
         if self.device.type == "cuda":
-            # A gigabyte is ample for training on a pair at 400². The 4D volumes grow with the square of the pixels.
-            gigabytes = torch.cuda.get_device_properties(self.device).total_memory >> 30
-            return max(1, min(256, int(min(32, gigabytes) * (400**2 / pixels) ** 2)))
-        return max(1, 400**2 // pixels) if torch.is_grad_enabled() else 1
+            gigabytes = min(MOST_GIGABYTES, torch.cuda.get_device_properties(self.device).total_memory >> 30)
+            # The 4D volumes grow with the square of the pixels.
+            return max(1, min(LARGEST_BATCH, int(gigabytes * (USUAL_PIXELS / pixels) ** 2)))
+        return max(1, USUAL_PIXELS // pixels) if torch.is_grad_enabled() else 1
 
 
 def has_bfloat16(device: torch.device) -> bool:

@@ -14,8 +14,9 @@ from episodes.dataset import Dataset
 from episodes.sampling.loader import Loader
 from episodes.sampling.sampler import Sampler, with_enough_images
 from fewshot.evaluation.scoring import score_episodes
-from fewshot.models.build import Model, build_model
+from fewshot.models.build import build_model
 from fewshot.models.feature_cache import FeatureCache
+from fewshot.models.model import Model
 from fewshot.settings import BENCHMARK_SIZE, PredictorSettings
 
 DOMAINS = {

@@ -15,10 +15,11 @@ from tables import median_seconds
 from torch import Tensor
 
 from episodes.augment import RECIPES, make_recipe
-from fewshot.models.build import Model, build_model
+from fewshot.models.build import build_model
+from fewshot.models.model import Model
 from fewshot.settings import ModelSettings
 from hypercorr.adaptation import ADAPTATIONS
-from hypercorr.adaptation.anchors import PAPER_STEPS
+from hypercorr.adaptation.anchors import PAPER_STEPS, AnchorTuning
 from hypercorr.backbone.zoo import create_network
 from hypercorr.normalizers import NORMALIZERS, fit_masks, record_losses
 
@@ -71,7 +72,7 @@ def adaptation(device: str, repeats: int) -> Iterator[Row]:
     textbook = PAPER_STEPS * seconds.pop("textbook")
     yield ["`--tfi`", "1-shot episode", f"against {PAPER_STEPS} textbook passes, {textbook:.0f} s"]
     for name, each in seconds.items():
-        yield [name, f"{each:.3g} s", f"{textbook / each:.0f}×" if ADAPTATIONS[name].needs_anchors else ""]
+        yield [name, f"{each:.3g} s", f"{textbook / each:.0f}×" if issubclass(ADAPTATIONS[name], AnchorTuning) else ""]
 
 
 def normalizers(device: str, repeats: int) -> Iterator[Row]:

@@ -15,8 +15,9 @@ from episodes.dataset import Dataset
 from episodes.sampling.sampler import Sampler, with_enough_images
 from fewshot.evaluation.metrics import Scores
 from fewshot.evaluation.scoring import score_episodes
-from fewshot.models.build import Model, build_model
+from fewshot.models.build import build_model
 from fewshot.models.feature_cache import attach_cache
+from fewshot.models.model import Model
 from fewshot.settings import ModelSettings, TrainSettings
 from fewshot.training.command import train
 from fewshot.training.loop import LAST

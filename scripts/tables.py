@@ -16,8 +16,9 @@ from episodes.sampling.sampler import Episode, Sampler
 from fewshot.checkpoints.file import Checkpoint
 from fewshot.evaluation.metrics import Scores
 from fewshot.evaluation.scoring import score_episodes
-from fewshot.models.build import Model, build_model
+from fewshot.models.build import build_model
 from fewshot.models.feature_cache import attach_cache
+from fewshot.models.model import Model
 from fewshot.settings import BENCHMARK_SIZE, ModelSettings
 from fewshot.training.loop import LAST
 

@@ -15,7 +15,8 @@ from episodes.scenes import ClassTable
 from fewshot.checkpoints.ancestry import digest
 from fewshot.checkpoints.file import Architecture, Checkpoint
 from fewshot.checkpoints.tensor_files import prefixed, read_tensors
-from fewshot.models.build import load_weights, refuse_conflicts
+from fewshot.models.architecture import refuse_conflicts
+from fewshot.models.build import load_weights
 from fewshot.models.plugins import choose_normalizer
 from fewshot.settings import NetworkSettings
 from hypercorr.backbone.zoo import create_network, full_name, load_state

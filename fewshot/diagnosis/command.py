@@ -10,7 +10,8 @@ from fewshot.diagnosis.features import observe
 from fewshot.diagnosis.measures import compare, frechet_distance, lower_bound, mean_of
 from fewshot.diagnosis.plot import write_plot
 from fewshot.diagnosis.results import FORMAT, VERSION, Diagnosis, Row, table
-from fewshot.models.build import TRAINING_FREE, build_model
+from fewshot.models.architecture import TRAINING_FREE
+from fewshot.models.build import build_model
 from fewshot.runs.console import say
 from fewshot.runs.folder import choose_folder, recorded, write_json
 from fewshot.settings import FEWEST_FID_IMAGES, DiagnoseSettings, ModelSettings

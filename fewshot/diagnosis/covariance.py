@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from torch import Tensor
 
 from episodes.catalog import open_dataset
 from episodes.errors import InputError
@@ -25,7 +24,7 @@ from fewshot.runs.folder import refuse_existing
 from fewshot.settings import CovarianceSettings, ModelSettings, NetworkSettings
 from hypercorr.normalizers import Covariances, covariances
 
-DARKEST = 0.5
+DARKEST = 0.5  # Few pairs of channels correlate more, and a wider scale would hide the rest.
 
 
 def plot_covariance(settings: CovarianceSettings) -> list[Covariances]:
@@ -36,25 +35,21 @@ def plot_covariance(settings: CovarianceSettings) -> list[Covariances]:
     normalizer = checkpoint.architecture.options.get("normalizer")
     if not normalizer:
         raise InputError(f"{settings.load} has no normalizer. Train with one, such as --normalizer isw.")
-    places = in_network(settings, checkpoint) if checkpoint.architecture.closed_set else in_episodes(settings)
+    measure = in_network if checkpoint.architecture.closed_set else in_episodes
+    places = measure(settings, checkpoint)
     draw(places, f"{normalizer} on {checkpoint.architecture.backbone}", settings.out)
     say(f"Wrote {settings.out}")
     return places
 
 
-def in_episodes(settings: CovarianceSettings) -> list[Covariances]:
+def in_episodes(settings: CovarianceSettings, checkpoint: Checkpoint) -> list[Covariances]:
     """The last tap of each level: the backbone's own, and after the adapter and the normalizer."""
-    model = build_model(settings.as_kind(ModelSettings))
-    method: Any = model.method
+    model = build_model(settings.as_kind(ModelSettings), checkpoint=checkpoint)
     benchmark = settings.benchmark or only_benchmark(settings, "pascal")
     samples = spread(open_dataset(benchmark, settings.datapath, options=settings.label_options).samples, settings)
     images = (torch.tensor(each.read(model.architecture.size)[0]).permute(2, 0, 1)[None] for each in samples)
-
-    def run(batch: Tensor) -> None:
-        method.normalizer.supports(method.pyramid(batch), torch.zeros_like(batch[:, :1]))
-
-    taps = covariances(method, run, images, standardize=True)
-    last = np.cumsum(method.levels) - 1
+    taps = covariances(model.method, model.method.run_normalizers, images, standardize=True)
+    last = np.cumsum(model.architecture.options["levels"]) - 1
     return [
         replace(taps[tap], name=f"{name} level") for tap, name in zip(last, ("fine", "middle", "coarse"), strict=True)
     ]

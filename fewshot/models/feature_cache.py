@@ -1,6 +1,5 @@
 """Backbone features on disk, one file per image, so that an image that recurs is paid for once."""
 
-import hashlib
 import os
 import shutil
 import time
@@ -16,14 +15,15 @@ from episodes.files.atomic import PARTIAL_SUFFIX, atomic_write
 from episodes.files.cache_folder import cache_folder
 from fewshot.runs.console import say
 from hypercorr.backbone import Backbone
-from hypercorr.backbone.frozen import Extract
+from hypercorr.backbone.caching import Cache, Extract, image_key
 
 SUFFIX = ".features"
 # The folder is measured again after each such part of the limit, since another run may be filling it too.
 SURVEYS = 32
+HEADER_BYTES = 128  # Ample for one tap's entry in a file's header.
 
 
-class FeatureCache:
+class FeatureCache(Cache):
     """Entries are named by a hash of the pixels and of the backbone's fingerprint, so none can be stale.
 
     They appear whole or not at all, so runs share the folder without locks. To make room it removes the entries that
@@ -36,15 +36,8 @@ class FeatureCache:
         self.started = time.time() - 1  # File times are coarser than the clock.
         self.allowance, self.full, self.announced = 0, False, False
 
-    def __call__(self, images: Tensor, extract: Extract) -> list[Tensor]:
-        """images [B, 3, H, W] → one map [B, C, h, w] per tap."""
-        entries = [self.features(image, extract) for image in images]
-        return entries[0] if len(entries) == 1 else [torch.cat(tap) for tap in zip(*entries, strict=True)]
-
     def features(self, image: Tensor, extract: Extract) -> list[Tensor]:
-        key = hashlib.sha256(f"{self.fingerprint} {image.shape} {image.dtype}".encode())
-        key.update(image.permute(1, 2, 0).contiguous().numpy().data)
-        path = self.folder / f"{key.hexdigest()}{SUFFIX}"
+        path = self.folder / f"{image_key(image, self.fingerprint)}{SUFFIX}"
         # A missing, evicted or damaged entry is a miss; a full or read-only disk ends the storing, not the run.
         with suppress(OSError, SafetensorError, RuntimeError):
             stored = load_file(path)
@@ -52,7 +45,7 @@ class FeatureCache:
             return [stored[str(tap)].permute(0, 3, 1, 2) for tap in range(len(stored))]
         maps = extract(image[None])
         try:
-            if self.reserve(sum(each.nbytes + 128 for each in maps)):
+            if self.reserve(sum(each.nbytes + HEADER_BYTES for each in maps)):
                 with atomic_write(path) as partial:
                     # Copies, because taps may share memory, which safetensors refuses.
                     taps = (each.permute(0, 2, 3, 1).clone(memory_format=torch.contiguous_format) for each in maps)

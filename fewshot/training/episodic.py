@@ -1,7 +1,6 @@
 """Episodic training as a task for the loop."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,16 +9,15 @@ from episodes.files.prefetch import prefetch
 from episodes.sampling.loader import Augmentation, Batch, Loader
 from episodes.sampling.sampler import Episode, Sampler
 from fewshot.evaluation.scoring import score_episodes
-from fewshot.models.build import Model
+from fewshot.models.model import Model
 from fewshot.settings import TrainSettings
 from fewshot.training.masks import source_images
+from fewshot.training.meta import MetaLearning
 from fewshot.training.task import Part, split, step_indices
 from hypercorr.normalizers import fit_masks, record_losses
 
-DECODED_IMAGE_BYTES = 64 * 10**6
-MASK_PASSES, MASK_IMAGES = 2, 100
-# The probe's few weights are far larger than the head's.
-PROBE_RATE = 10
+DECODED_IMAGE_BYTES = 64 * 10**6  # Holds a small data set whole. In a large one, an image seldom recurs soon.
+MASK_PASSES, MASK_IMAGES = 2, 100  # ISW keeps only the covariances that react in every pass, so it needs two.
 
 
 class EpisodicTask:
@@ -32,16 +30,15 @@ class EpisodicTask:
         settings: TrainSettings,
     ) -> None:
         self.model, self.sampler, self.validation, self.settings = model, sampler, validation, settings
-        self.network: Any = model.method
+        # Validation scores what is trained: with the adaptation only if that is being learned.
+        self.network = model.method.with_adaptation(MetaLearning(settings.meta)) if settings.meta else model.method
         size = model.architecture.size
         self.loader = Loader(size, size, DECODED_IMAGE_BYTES, augmentation)
         self.validation_loader = Loader(size, size, memory=0)
         self.masks_checked = False
 
     def optimizer(self) -> torch.optim.Optimizer:
-        probe = list(self.network.probe.parameters())
-        head = [parameter for parameter in self.network.parameters() if parameter not in set(probe)]
-        groups: list[dict[str, Any]] = [{"params": head}, {"params": probe, "lr": PROBE_RATE * self.settings.lr}]
+        groups = self.network.parameter_groups(self.settings.lr)
         return torch.optim.Adam(groups, self.settings.lr, fused=True)
 
     def batches(self, steps: range) -> Iterator[Batch]:
@@ -55,16 +52,10 @@ class EpisodicTask:
         """ISW needs no warm-up here, as the backbone is trained already."""
         if self.masks_checked:
             return
-        self.masks_checked, method, size = True, self.network, self.model.architecture.size
-        samples, settings = self.sampler.dataset.samples, self.settings
-        images = source_images(lambda index: samples[index].read(size)[0], len(samples), MASK_IMAGES, settings)
-        fit_masks(
-            method,
-            lambda batch: method.normalizer.queries(method.pyramid(batch), []),
-            images,
-            MASK_PASSES,
-            settings.seed,
-        )
+        self.masks_checked = True
+        samples, size = self.sampler.dataset.samples, self.model.architecture.size
+        images = source_images(lambda index: samples[index].read(size)[0], len(samples), MASK_IMAGES, self.settings)
+        fit_masks(self.network, self.network.run_normalizers, images, MASK_PASSES, self.settings.seed)
 
     def parts(self, batch: Batch) -> list[Part]:
         at_once = max(1, self.model.compute.at_once(batch.queries) // self.sampler.shots)

@@ -9,12 +9,15 @@ from torch import Tensor
 from episodes.files.prefetch import prefetch
 from fewshot.settings import LoopSettings
 
+FEWEST_IMAGES = 8
+TRAINED_PER_IMAGE = 200  # A short run fits on fewer images, so that fitting stays a small part of it.
+
 
 def source_images(
     read: Callable[[int], np.ndarray], available: int, most: int, settings: LoopSettings
 ) -> Callable[[int], Iterator[Tensor]]:
-    """For each pass, up to `most` images [1, 3, H, W]. A short run takes fewer, so that fitting stays a small part."""
-    count = min(most, max(8, int(settings.steps or 0) * settings.bsz // 200))
+    """For each pass, up to `most` images [1, 3, H, W]."""
+    count = min(most, max(FEWEST_IMAGES, int(settings.steps or 0) * settings.bsz // TRAINED_PER_IMAGE))
 
     def images(pass_index: int) -> Iterator[Tensor]:
         chosen = np.random.default_rng([settings.seed, 4, pass_index]).permutation(available)[:count]

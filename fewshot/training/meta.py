@@ -21,9 +21,8 @@ INSTALL = (
 
 def import_learn2learn() -> ModuleType:
     try:
-        with contextlib.redirect_stderr(
-            io.StringIO()
-        ):  # It imports gym, which prints a notice that concerns no one here.
+        # It imports gym, which prints a notice that concerns no one here.
+        with contextlib.redirect_stderr(io.StringIO()):
             import learn2learn
     except ImportError as error:
         raise InputError(

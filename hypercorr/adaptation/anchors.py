@@ -29,6 +29,8 @@ CLOSE_ENOUGH = 0.005  # Angles nearer than this give the same mask.
 class AnchorTuning(Adaptation, ABC):
     """For methods that are `Anchored`."""
 
+    tunes = "PATNet's anchors"
+
     @abstractmethod
     def choose(self, loss: Curve, anchors: Tensor) -> float:
         """The angle, from 0 to π, at which to predict. `anchors` [2, D] are the trained ones."""

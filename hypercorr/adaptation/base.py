@@ -1,7 +1,7 @@
 """Where an adaptation joins a method's two phases, and what it asks of the method."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 from torch import Tensor, nn
 
@@ -49,6 +49,9 @@ class Adaptation:
 
     Pyramids are the backbone's own, before any normalizer.
     """
+
+    tunes: ClassVar[str] = "nothing"
+    """What a method must have for it, in words."""
 
     def observe(self, pyramid: Pyramid, labels: Tensor, classes: int, shots: int) -> list[Tensor]:
         """Taps [S, h, w, D] and labels [S, H, W] of some supports → what to keep, [S, ...]. An episode has `shots`."""

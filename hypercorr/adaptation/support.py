@@ -16,6 +16,8 @@ MOST_TOKENS = 32 * LARGEST_GRID**2  # 260 MB for ResNet-50. More supports than 3
 class SupportTuning(Adaptation):
     """All the tuning is done in `prepare`, so a query costs next to nothing more."""
 
+    tunes = "a probe"
+
     def observe(self, pyramid: Pyramid, labels: Tensor, classes: int, shots: int) -> list[Tensor]:
         """→ tokens [S, n, D], and the share [S, n, classes, 2] of each that a side covers."""
         rows, columns = (min(side, LARGEST_GRID) for side in pyramid[0][0].shape[1:3])

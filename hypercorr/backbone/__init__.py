@@ -1,5 +1,6 @@
 """A frozen network that turns images into feature maps."""
 
+from hypercorr.backbone.caching import KeptFeatures
 from hypercorr.backbone.frozen import Backbone
 
-__all__ = ["Backbone"]
+__all__ = ["Backbone", "KeptFeatures"]

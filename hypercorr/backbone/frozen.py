@@ -11,16 +11,15 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from timm.layers import PatchEmbed
 from torch import Tensor, nn
 
+from hypercorr.backbone.caching import Extract, join_batches
 from hypercorr.backbone.rules import rule_for
 from hypercorr.backbone.zoo import create_network, full_name, load_state
 from hypercorr.compute import Compute
 from hypercorr.errors import ModelError
 
-PROBE_SIZE = 128
+PROBE_SIZE = 128  # Of the image that shows which maps a network offers: quick, and four cells at stride 32.
 # Networks that add up maps of several strides, or tile windows, take only sides that are multiples of one of these.
 COMMON_MULTIPLES = (32, 64, 128)
-
-Extract = Callable[[Tensor], list[Tensor]]
 
 
 class Backbone:
@@ -47,7 +46,7 @@ class Backbone:
         self.compute = compute or Compute()
         self.device, self.dtype = self.compute.device, self.compute.dtype
         self.cache: Callable[[Tensor, Extract], list[Tensor]] | None = None
-        """Optionally, something that answers for images that it has seen, and calls `extract` for the rest."""
+        """Optionally a `Cache`, such as `KeptFeatures`, which answers for images that it has seen."""
 
         if isinstance(source, str):
             self.name = full_name(source)
@@ -91,8 +90,7 @@ class Backbone:
         parts = images.split(self.compute.at_once(images))
         with torch.no_grad(), self.compute.running():
             maps = [self._run(partial(self.maps, taps=self.taps), part) for part in parts]
-        joined = (torch.cat(tap) if len(tap) > 1 else tap[0] for tap in zip(*maps, strict=True))
-        return [tap.to(self.dtype).contiguous(memory_format=torch.channels_last) for tap in joined]
+        return [tap.to(self.dtype).contiguous(memory_format=torch.channels_last) for tap in join_batches(maps)]
 
     @cached_property
     def fingerprint(self) -> str:

@@ -21,8 +21,7 @@ class Method(nn.Module, ABC, Generic[Prepared]):
     A subclass needs only those two, `default_backbone` and `default_size`, and `needs_training` if it has parameters.
     It may name the type that its `prepare` returns, as in `class Mine(Method[Tensor])`.
 
-    Images are uint8 and may lie on any device. Get their features from `self.backbone(images)`, which moves and
-    normalises them, and which may answer from features that were kept (see `Backbone.keeping`).
+    Images are uint8 and may lie on any device. `features` moves and normalises them and runs the backbone.
     """
 
     default_backbone: ClassVar[str]
@@ -52,6 +51,13 @@ class Method(nn.Module, ABC, Generic[Prepared]):
         Query i belongs to episode i, or every query to the one episode if B is 1. No query affects another.
         """
 
+    def features(self, images: Tensor) -> list[Tensor]:
+        """images [N, 3, H, W] → one map [N, C, h, w] for each of the backbone's taps. Never change them in place.
+
+        With `backbone.cache = KeptFeatures(limit)` they are kept, and both phases then need no backbone for them.
+        """
+        return self.backbone(images)
+
     def resolved_options(self) -> Mapping[str, Any]:
         """Options that the constructor worked out for itself, for a checkpoint to record."""
         return {}
@@ -64,9 +70,8 @@ class Method(nn.Module, ABC, Generic[Prepared]):
         """A method that shares these weights and adapts to each episode. This one stays as it is."""
         return self
 
-    def support_size_for(self, size: int, trained_size: int) -> int | None:
-        """The `support_size` option that weights trained at one size need for images of another, if any."""
-        return None
+    def adjust_to_size(self, size: int, trained_size: int) -> None:
+        """Get ready to predict at `size` with weights that were trained at `trained_size`."""
 
     def run_normalizers(self, images: Tensor) -> None:
-        """Take images [B, 3, H, W] through the method's normalizers, if it has any, so that ISW can fit its masks."""
+        """Take images [B, 3, H, W] through the method's normalizers, if it has any, so that they can be measured."""

@@ -9,7 +9,7 @@ from hypercorr.normalizers.base import Normalizer, Place
 from hypercorr.normalizers.statistics import as_map, as_rows
 from hypercorr.precision import computing_in
 
-RANK = 32
+RANK = 32  # Far below a tap's width, so that an adapter costs little beside the head.
 
 
 class Adapter(nn.Module):

@@ -1,18 +1,17 @@
 """The one interface of a normalizer, in an episode or in an ordinary network."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from torch import Tensor, nn
 
+from hypercorr.normalizers.losses import Losses
 from hypercorr.precision import computing_in
 
-if TYPE_CHECKING:
-    from hypercorr.normalizers.losses import Losses
-
-WIDEST_EPISODIC_BLOCK = 64
+WIDEST_EPISODIC_BLOCK = 64  # A covariance's cost grows with the square of its width.
 
 
 @dataclass(frozen=True)
@@ -104,3 +103,20 @@ def by_use(ordinary: Factory, episodic: Factory) -> Factory:
 
 def normalizers_in(network: nn.Module) -> dict[str, Normalizer]:
     return {name: module for name, module in network.named_modules() if isinstance(module, Normalizer)}
+
+
+@contextmanager
+def record_losses(network: nn.Module, labels: Tensor | None = None) -> Iterator[Losses]:
+    """Have the normalizers in training mode compute their losses.
+
+    labels [N, H, W] belong to the queries, or to an ordinary network's images. A value that is no class is ignored.
+    """
+    losses = Losses(labels)
+    earlier = {place: place.losses for place in normalizers_in(network).values()}
+    for place in earlier:
+        place.losses = losses
+    try:
+        yield losses
+    finally:
+        for place, outer in earlier.items():
+            place.losses = outer

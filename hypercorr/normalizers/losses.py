@@ -1,14 +1,11 @@
 """Collect the normalizers' losses from anywhere inside a network."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 
 from hypercorr.errors import ModelError
-from hypercorr.normalizers.base import Normalizer, normalizers_in
 
 
 class Losses:
@@ -16,10 +13,10 @@ class Losses:
 
     def __init__(self, labels: Tensor | None) -> None:
         self.labels = labels
-        self.labels_used: dict[Normalizer, int] = defaultdict(int)
-        self.terms: dict[str, dict[Normalizer, list[tuple[Tensor, Tensor | int]]]] = defaultdict(dict)
+        self.labels_used: dict[nn.Module, int] = defaultdict(int)
+        self.terms: dict[str, dict[nn.Module, list[tuple[Tensor, Tensor | int]]]] = defaultdict(dict)
 
-    def next_labels(self, place: Normalizer, x: Tensor) -> Tensor | None:
+    def next_labels(self, place: nn.Module, x: Tensor) -> Tensor | None:
         """The labels [B, H, W] of the images x [B, C, h, w] that have now reached `place`."""
         if self.labels is None:
             return None
@@ -30,7 +27,7 @@ class Losses:
         self.labels = self.labels.to(x.device, non_blocking=x.is_cuda)
         return self.labels[start : start + len(x)]
 
-    def add(self, place: Normalizer, name: str, value: Tensor, weight: float, count: Tensor | int) -> None:
+    def add(self, place: nn.Module, name: str, value: Tensor, weight: float, count: Tensor | int) -> None:
         self.terms[name].setdefault(place, []).append((weight * value.float(), count))
 
     def weighted(self) -> dict[str, Tensor]:
@@ -45,20 +42,3 @@ def pooled_mean(parts: list[tuple[Tensor, Tensor | int]]) -> Tensor:
     """Means and their counts → the mean of all, or 0 if nothing was counted."""
     count = sum(count for _, count in parts)
     return torch.stack([mean * count for mean, count in parts]).sum() / (count + (count == 0))
-
-
-@contextmanager
-def record_losses(network: nn.Module, labels: Tensor | None = None) -> Iterator[Losses]:
-    """Have the normalizers in training mode compute their losses.
-
-    labels [N, H, W] belong to the queries, or to an ordinary network's images. A value that is no class is ignored.
-    """
-    losses = Losses(labels)
-    earlier = {place: place.losses for place in normalizers_in(network).values()}
-    for place in earlier:
-        place.losses = losses
-    try:
-        yield losses
-    finally:
-        for place, outer in earlier.items():
-            place.losses = outer

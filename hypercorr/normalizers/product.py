@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hypercorr.precision import computing_in
 
-LONGEST_BAG = 12
+LONGEST_BAG = 12  # Sums of more terms are left to BLAS.
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:

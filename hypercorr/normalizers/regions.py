@@ -8,7 +8,7 @@ from torch import Tensor
 from hypercorr.normalizers.product import product
 from hypercorr.normalizers.statistics import EPSILON
 
-SMALLEST_REGION = 8
+SMALLEST_REGION = 8  # Fewer pixels give no usable mean and deviation.
 
 
 def label_regions(labels: Tensor, classes: int, size: tuple[int, ...]) -> Tensor:

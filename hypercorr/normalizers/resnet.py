@@ -14,7 +14,7 @@ from hypercorr.normalizers.table import build_normalizer
 
 Model = TypeVar("Model", bound=nn.Module)
 
-DEFAULT_CHOSEN = 5
+DEFAULT_CHOSEN = 5  # How many classes SAN and SAW treat. Each costs a pass over the features.
 STAGES = ("layer1", "layer2")
 TIMM_BLOCKS = (timm_resnet.BasicBlock, timm_resnet.Bottleneck)
 TORCHVISION_BLOCKS = (torchvision_resnet.BasicBlock, torchvision_resnet.Bottleneck)

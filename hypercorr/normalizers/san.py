@@ -19,9 +19,9 @@ from hypercorr.normalizers.statistics import as_map, as_rows, instance_norm
 from hypercorr.precision import computing_in
 
 GATE_KERNEL = 7
-HEAT_CLUSTERS = 5
-HEAT_SAMPLES = 1024
-COSINE_SCALE = 20
+HEAT_CLUSTERS = 5  # A class's region is all but the coldest of this many clusters.
+HEAT_SAMPLES = 1024  # Pixels that are clustered, which bounds the cost on a large map.
+COSINE_SCALE = 20  # Cosines span too little to be logits.
 # On every position of every tap, the episodic losses would cost as much as SAN itself.
 LOSS_POSITIONS = 256
 

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from hypercorr.normalizers.base import Normalizer, Place
 
+# Small beside the main loss, which these only assist.
 SEG_WEIGHT = 0.1
 ALIGN_WEIGHT = 0.1
 

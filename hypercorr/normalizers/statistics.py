@@ -5,7 +5,7 @@ from torch import Tensor
 
 from hypercorr.precision import computing_in
 
-EPSILON = 1e-5
+EPSILON = 1e-5  # Added to variances, as in PyTorch's own norms.
 
 
 def as_rows(x: Tensor) -> Tensor:

@@ -9,8 +9,8 @@ from torch import Tensor
 from hypercorr.normalizers.base import Normalizer, Place
 from hypercorr.normalizers.statistics import block_covariance, instance_norm, penalty, upper_triangle
 
-WHITEN_WEIGHT = 0.6
-EPISODIC_GROUP = 16
+WHITEN_WEIGHT = 0.6  # As in RobustNet.
+EPISODIC_GROUP = 16  # Channels in a group, where no number of classes sets it.
 
 
 class IW(Normalizer):

@@ -27,6 +27,7 @@ from hypercorr.normalizers import Factory, PyramidNormalizer
 Combine = Literal["mean", "vote"]
 
 PROBE_RATE = 10  # Times the head's learning rate, as the probe's few weights are far larger.
+ODDS_COPIES = 3  # An adaptation holds each example's log-odds, its own, and their sum.
 MAPS_PER_EXAMPLE = 4  # An example's features can take several times the memory of a full-size map.
 
 
@@ -76,7 +77,8 @@ class CorrelationMethod(Method[Examples]):
         """Query taps [N, h, w, D] → unit descriptors of query and support, each [N or 1, P or 1, h, w, taps, d]."""
 
     def resolved_options(self) -> Mapping[str, Any]:
-        return {"levels": self.levels}
+        resized = {"support_size": self.support_size} if self.support_size else {}
+        return {**resized, "levels": self.levels}
 
     def parameter_groups(self, rate: float) -> list[dict[str, Any]]:
         probe = list(self.probe.parameters())
@@ -88,19 +90,20 @@ class CorrelationMethod(Method[Examples]):
         adapting.adaptation = adaptation
         return adapting
 
-    def support_size_for(self, size: int, trained_size: int) -> int | None:
+    def adjust_to_size(self, size: int, trained_size: int) -> None:
         """The encoder squeezes a small support to one position and a larger one to several, and learns only one way."""
         fine_stride = max(FINEST_STRIDE, PROBE_SIZE / self.backbone.shapes[self.groups[0][-1]][1])
         largest_single = SUPPORT_STRIDE * fine_stride
-        return None if (size <= largest_single) == (trained_size <= largest_single) else trained_size
+        if (size <= largest_single) != (trained_size <= largest_single):
+            self.support_size = trained_size
 
     def run_normalizers(self, images: Tensor) -> None:
         if self.normalizer:
-            self.normalizer.queries(self.pyramid(images), [])
+            self.normalizer.supports(self.pyramid(images), torch.zeros_like(images[:, :1]))
 
     def pyramid(self, images: Tensor) -> Pyramid:
         """images [B, 3, H, W] → for each level, its taps [B, h, w, D]."""
-        pyramid = build_pyramid(self.backbone(images), self.groups, images.shape[-2:])
+        pyramid = build_pyramid(self.features(images), self.groups, images.shape[-2:])
         return [[tap.permute(0, 2, 3, 1) for tap in taps] for taps in pyramid]
 
     def prepare(self, images: Tensor, labels: Tensor, classes: int = 1) -> Examples:
@@ -163,8 +166,10 @@ class CorrelationMethod(Method[Examples]):
         episodes = len(described[0][0])
         each = sum(part[:, 0].nbytes for level in described for part in level)
         observed = episodes * shots * sum(part[0].nbytes for part in seen)
-        head = working_numbers(pyramid[0][0].shape[1:3]) * self.backbone.dtype.itemsize
-        require_room(examples, each, observed + head, self.backbone.compute)
+        grid = pyramid[0][0].shape[1:3]
+        odds = ODDS_COPIES * (2 * grid[0]) * (2 * grid[1]) * torch.float32.itemsize
+        head = working_numbers(grid) * self.backbone.dtype.itemsize
+        require_room(examples, each + odds, observed + head, self.backbone.compute)
 
     def predict(self, prepared: Examples, queries: Tensor) -> Tensor:
         compute = self.backbone.compute
@@ -199,8 +204,12 @@ class CorrelationMethod(Method[Examples]):
 
     def volume(self, prepared: Examples, level: int, taps: list[Tensor], **options: Any) -> Correlation:
         pairs = (len(taps[0]), len(prepared.owners))
-        factors = (each.to(self.backbone.dtype) for each in self.match(level, taps, prepared.levels[level], **options))
-        return Correlation(*(each.expand(*pairs, *each.shape[2:]).flatten(0, 1) for each in factors))
+
+        def for_each_pair(descriptors: Tensor) -> Tensor:
+            return descriptors.to(self.backbone.dtype).expand(*pairs, *descriptors.shape[2:]).flatten(0, 1)
+
+        query, support = self.match(level, taps, prepared.levels[level], **options)
+        return Correlation(for_each_pair(query), for_each_pair(support))
 
     def in_parts(self, network: Callable[..., Tensor], volume: Correlation, *others: Any) -> Tensor:
         """Run the head, or a stage of it, on as many pairs at a time as the device likes. `volume` is the finest."""

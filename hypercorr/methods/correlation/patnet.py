@@ -92,4 +92,5 @@ def coordinates(taps: Sequence[Tensor], bases: Tensor) -> Tensor:
         tap.flatten(1, 2) @ basis.flatten(1, 2)[..., : tap.shape[-1]].contiguous().mT
         for tap, basis in zip(taps, bases.unbind(2), strict=True)
     ]
-    return torch.stack(projected, dim=2).float().view(*taps[0].shape[:3], len(taps), -1, 2).permute(0, 4, 1, 2, 3, 5)
+    by_position = torch.stack(projected, dim=2).float().view(*taps[0].shape[:3], len(taps), -1, 2)
+    return by_position.movedim(4, 1)

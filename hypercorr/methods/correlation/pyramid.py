@@ -11,7 +11,7 @@ from hypercorr.errors import ModelError
 from hypercorr.features import Pyramid
 
 LEVELS = 3
-FINEST_STRIDE = 8
+FINEST_STRIDE = 8  # As in the papers. Halving it would make the largest volume 16 times as large.
 
 
 def default_levels(shapes: Sequence[torch.Size]) -> list[int]:

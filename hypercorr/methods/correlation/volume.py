@@ -34,11 +34,11 @@ class Correlation:
         grid = self.support.shape[1:3]
         rows = max(1, ENTRIES_AT_ONCE[self.query.device.type] // (batch * width * grid.numel() * taps))
         support = self.support.flatten(1, 2)
-        if short := taps * depth <= SHORT_DESCRIPTOR:
+        short = taps * depth <= SHORT_DESCRIPTOR
+        if short:
             same_tap = torch.eye(taps, dtype=support.dtype, device=support.device)
-            support = (support.permute(0, 2, 3, 1)[..., None] * same_tap[:, None, None]).reshape(
-                batch, taps * depth, -1
-            )
+            padded = support.permute(0, 2, 3, 1)[..., None] * same_tap[:, None, None]
+            support = padded.reshape(batch, taps * depth, -1)
         for query in self.query.split(rows, dim=1):
             if short:
                 cosines = query.reshape(batch, -1, taps * depth) @ support

@@ -38,13 +38,13 @@ def regress(
     balance = (coverage / count).clamp_min(1e-9) ** -BALANCE
     balance = balance / (balance * coverage).sum().clamp_min(1e-9)
     prior = balance * coverage
-    origin = None
+    origin = torch.empty(0)
     sums: list[Tensor] = []
     for tokens, shares in groups:
         shares = shares * balance
         weights = shares.sum(1, keepdim=True)
         # Sums are taken about the first group's mean, which is near enough to the mean of all to lose no digits.
-        if origin is None:
+        if not sums:
             origin = weights[:, 0] @ tokens / weights.sum().clamp_min(1e-9)
         root = weights.sqrt()
         inputs = (tokens - origin).mul_(root)

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from hypercorr import compute
-from hypercorr.backbone import Backbone
+from hypercorr.backbone import Backbone, KeptFeatures
 from hypercorr.backbone.zoo import full_name
 from hypercorr.compute import Compute
 from hypercorr.errors import ModelError
@@ -122,3 +122,14 @@ def test_networks_that_take_only_some_sizes_get_the_nearest(name):
     backbone = Backbone(name, pretrained=False)
     for size in [(80, 80), (64, 112)]:
         assert [tap.shape[1] for tap in backbone(pictures(1, *size))] == [shape[0] for shape in backbone.shapes]
+
+
+def test_kept_features_stay_within_their_limit_by_dropping_the_least_used():
+    backbone, images, passes = Backbone(colour_backbone()), pictures(3, 32, 32), []
+    backbone.cache = KeptFeatures(limit=2 * sum(tap.nbytes for tap in backbone(images[:1])))
+    backbone.maps.register_forward_hook(lambda *_: passes.append(1))
+    counts = []
+    for index in (0, 1, 0, 2, 0, 1):
+        backbone(images[index, None])
+        counts.append(len(passes))
+    assert counts == [1, 2, 2, 3, 3, 4]

@@ -112,7 +112,7 @@ def test_fitting_never_makes_a_map_for_every_class(name):
 
 @torch.no_grad()
 def test_more_examples_than_fit_are_refused_after_one_support(monkeypatch):
-    monkeypatch.setattr(supports, "HOST_BYTES", 50_000)
+    monkeypatch.setattr(supports, "HOST_BYTES", 55_000)
     method, passes = build("hsnet"), []
     method.backbone.maps.register_forward_hook(lambda *_: passes.append(1))
     with pytest.raises(ModelError, match=r"make 20 such examples.*memory for 3\..*fewer supports.*ridge"):

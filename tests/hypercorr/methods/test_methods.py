@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 import torch
 
-from hypercorr.backbone import Backbone
+from hypercorr.backbone import Backbone, KeptFeatures
 from hypercorr.compute import Compute
 from hypercorr.methods import METHODS
 from hypercorr.methods.base import IGNORE
@@ -115,3 +115,15 @@ def test_parallel_anchors_stay_finite():
     images, labels, queries = episodes(1, 1)
     method.predict(method.prepare(images, labels), queries).square().mean().backward()
     assert all(parameter.grad.isfinite().all() for parameter in method.parameters())
+
+
+def test_a_fit_on_kept_features_needs_no_backbone(method):
+    images, labels, queries = episodes(1, 2)
+    corrected = 1 - labels
+    expected = run(method, images, corrected, queries)
+    method.backbone.cache, passes = KeptFeatures(limit=10**8), []
+    method.features(queries)
+    method.prepare(images, labels)
+    method.backbone.maps.register_forward_hook(lambda *_: passes.append(1))
+    assert relative_error(run(method, images, corrected, queries), expected) < 1e-4
+    assert not passes
