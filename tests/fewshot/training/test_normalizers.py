@@ -70,7 +70,7 @@ def test_any_backbone_takes_a_normalizer(train, cells, tmp_path, backbone):
 
 
 def test_a_normalizer_of_ones_own_is_named_and_never_imported_by_a_file(train, cells, tmp_path, capsys):
-    name = "tests.fewshot.test_normalizers:Centre"
+    name = "tests.fewshot.training.test_normalizers:Centre"
     fewshot(*train, tmp_path, "--normalizer", name)
     assert logged(tmp_path) == {"drift"}
     with pytest.raises(InputError, match="normalizer of your own"):
