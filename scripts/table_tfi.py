@@ -10,9 +10,9 @@ import torch
 import tyro
 from tables import DOMAINS, Experiment, gain, is_trained, loader, mean_miou, median_seconds, write_table
 
+from episodes.files.atomic import write_json
 from fewshot.evaluation.scoring import predict_masks
 from fewshot.models.build import build_model
-from fewshot.runs.folder import write_json
 from fewshot.settings import ModelSettings, TrainSettings
 from fewshot.training.command import train
 from fewshot.training.loop import LAST

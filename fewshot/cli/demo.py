@@ -8,8 +8,9 @@ from PIL import Image, ImageDraw
 from episodes.synthetic import SIZE, write_domain
 from fewshot.evaluation.command import evaluate
 from fewshot.evaluation.examples import THUMBNAIL, Example, open_picture
+from fewshot.runs import kinds
 from fewshot.runs.console import say
-from fewshot.runs.folder import choose_folder
+from fewshot.runs.run_folder import open_run_folder
 from fewshot.settings import DemoSettings, EvaluateSettings, TrainSettings
 from fewshot.training.command import train
 from fewshot.training.loop import BEST
@@ -18,7 +19,11 @@ EPISODES = 60
 
 
 def demo(settings: DemoSettings) -> None:
-    folder = choose_folder(settings.logpath, "demo", reuse=False, ways_out="remove it")
+    with open_run_folder(kinds.DEMO, settings.logpath) as folder:
+        train_and_evaluate(folder.path, settings)
+
+
+def train_and_evaluate(folder: Path, settings: DemoSettings) -> None:
     training = TrainSettings(
         datapath=write_domain("shapes", folder / "source", 200),
         backbone="resnet18",
@@ -33,6 +38,7 @@ def demo(settings: DemoSettings) -> None:
         nshot=(1, 5),
         episodes=EPISODES,
         size=SIZE,
+        score_size=SIZE,
         tfi="none",  # It would segment these images even with an untrained head.
         cache_gb=0,
         device=settings.device,

@@ -37,7 +37,7 @@ def segment(settings: SegmentSettings) -> None:
         say("\n".join(segmenter.describe_supports()))
         compute, fitted = segmenter.model.compute, describe(segmenter.checkpoint())
         made_with = {"precision": compute.precision} | asdict(settings.label_options) | fitted
-        folder.refuse_changes(made_with)
+        folder.refuse_changes(settings, made_with)
         if settings.save and settings.resume and settings.save.exists():
             if describe(Checkpoint.read(settings.save)) != fitted:
                 raise InputError(f"{settings.save} exists, and is not this run's segmenter. Choose another --save.")

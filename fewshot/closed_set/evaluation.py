@@ -19,15 +19,20 @@ from fewshot.evaluation.metrics import Scores, against_the_rest, confusion
 from fewshot.evaluation.published import street_notes
 from fewshot.evaluation.report import Section
 from fewshot.evaluation.row import Row
-from fewshot.evaluation.run import Run
+from fewshot.evaluation.run import Evaluation, open_evaluation
 from fewshot.evaluation.scoring import Progress, count_all
 from fewshot.inference.prediction import winners
+from fewshot.runs import kinds
 from fewshot.runs.console import say
 from fewshot.settings import SceneEvaluateSettings
 
 
 def evaluate_command(settings: SceneEvaluateSettings) -> list[Section]:
-    run = Run(settings)
+    with open_evaluation(kinds.CLOSED_SET_EVALUATE, settings) as run:
+        return evaluate_in(run, settings)
+
+
+def evaluate_in(run: Evaluation, settings: SceneEvaluateSettings) -> list[Section]:
     ensemble = Ensemble.open(settings)
     architecture = ensemble.model.architecture
     targets = open_targets(settings, ensemble.classes)

@@ -12,12 +12,12 @@ from fewshot.checkpoints.seen import record_seen
 from fewshot.closed_set.crops import Crops, chosen_classes, suitable_size
 from fewshot.closed_set.model import load_model, new_model
 from fewshot.closed_set.task import RATES, SceneTask
-from fewshot.runs import processes
+from fewshot.runs import kinds, processes
 from fewshot.runs.console import say
 from fewshot.settings import SceneRevtSettings, SceneTrainSettings
 from fewshot.training.loop import BEST
-from fewshot.training.revt import recipe_folder, train_and_merge
-from fewshot.training.run import Run, length
+from fewshot.training.revt import open_members_folder, train_and_merge
+from fewshot.training.run import TrainingRun, deciding, length, open_training
 from hypercorr.normalizers import match_pretrained
 
 VALIDATION_IMAGES = 200
@@ -25,11 +25,15 @@ MATCHED_CROPS = 16
 
 
 def train_command(settings: SceneTrainSettings) -> Path:
-    run = Run(settings)
+    with open_training(kinds.CLOSED_SET_TRAIN, settings) as run:
+        return train_in(run, settings)
+
+
+def train_in(run: TrainingRun, settings: SceneTrainSettings) -> Path:
     if settings.bsz < 2 * processes.count():
         raise InputError("BatchNorm needs at least two crops in each process. Raise --bsz.")
     recipe = make_recipe(settings.recipe, settings.mixing_pictures)
-    settings = replace(settings, datapath=settings.datapath.resolve(), logpath=run.folder)
+    settings = replace(settings, datapath=settings.datapath.resolve(), logpath=run.folder.path)
 
     model, encoder = load_model(replace(settings, load=run.start)) if run.start else None, None
     where = (settings.benchmark, settings.label_options)
@@ -75,5 +79,7 @@ def train_command(settings: SceneTrainSettings) -> Path:
 def revt_command(settings: SceneRevtSettings) -> Path:
     if not (settings.pretrained or settings.backbone_weights or settings.load):
         raise InputError("The members must start from one pretrained encoder. Leave --no-pretrained out.")
-    folder, member = recipe_folder(settings), settings.as_kind(SceneTrainSettings)
-    return train_and_merge(train_command, member, settings.recipes, folder, recalibrate=settings.datapath)
+    with open_members_folder(kinds.CLOSED_SET_REVT, settings, settings.recipes) as folder:
+        folder.begin(settings, deciding(settings))
+        member = settings.as_kind(SceneTrainSettings)
+        return train_and_merge(train_command, member, settings.recipes, folder, recalibrate=settings.datapath)

@@ -12,8 +12,10 @@ from fewshot.diagnosis.plot import write_plot
 from fewshot.diagnosis.results import FORMAT, VERSION, Diagnosis, Row, table
 from fewshot.models.architecture import TRAINING_FREE
 from fewshot.models.build import build_model
+from fewshot.runs import kinds
 from fewshot.runs.console import say
-from fewshot.runs.folder import choose_folder, recorded, write_json
+from fewshot.runs.resuming import as_json
+from fewshot.runs.run_folder import RunFolder, open_run_folder
 from fewshot.settings import FEWEST_FID_IMAGES, DiagnoseSettings, ModelSettings
 
 RESULTS_FILE, PLOT_FILE = "diagnosis.json", "diagnosis.png"
@@ -21,7 +23,12 @@ RESULTS_FILE, PLOT_FILE = "diagnosis.json", "diagnosis.png"
 
 def diagnose(settings: DiagnoseSettings) -> Diagnosis:
     """Measure each set, write the JSON and the plot, and print the table."""
-    folder = choose_folder(settings.logpath, "diagnose", settings.overwrite)
+    with open_run_folder(kinds.DIAGNOSE, settings.logpath, overwrite=settings.overwrite) as folder:
+        folder.refuse_foreign([RESULTS_FILE, PLOT_FILE])
+        return diagnose_in(folder, settings)
+
+
+def diagnose_in(folder: RunFolder, settings: DiagnoseSettings) -> Diagnosis:
     source, targets = find_domains(settings)
     names = names_of([source, *targets] if source else targets)
     sets = {domain: domain.samples("train" if domain == source else "test", settings.label_options) for domain in names}
@@ -70,12 +77,14 @@ def diagnose(settings: DiagnoseSettings) -> Diagnosis:
         fid_images=count,
         results=rows,
     )
-    used = recorded(replace(settings, logpath=folder, device=str(model.compute.device)))
+    used = as_json(replace(settings, logpath=folder.path, device=str(model.compute.device)))
     header = {"format": FORMAT, "version": VERSION, "settings": used | {"precision": model.compute.precision}}
-    write_json(folder / RESULTS_FILE, header | asdict(diagnosis))
-    write_plot(folder / PLOT_FILE, diagnosis)
+    folder.begin(settings, made_with={})
+    folder.write_json(RESULTS_FILE, header | asdict(diagnosis))
+    with folder.write(PLOT_FILE) as partial:
+        write_plot(partial, diagnosis)
     print(table(diagnosis))
-    say(f"Wrote {RESULTS_FILE} and {PLOT_FILE} in {folder}")
+    say(f"Wrote {RESULTS_FILE} and {PLOT_FILE} in {folder.path}")
     return diagnosis
 
 

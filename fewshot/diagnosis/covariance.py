@@ -20,7 +20,7 @@ from fewshot.closed_set.model import load_model, new_model
 from fewshot.closed_set.segmenter import Ensemble
 from fewshot.models.build import build_model
 from fewshot.runs.console import say
-from fewshot.runs.folder import refuse_existing
+from fewshot.runs.single_file import refuse_existing
 from fewshot.settings import CovarianceSettings, ModelSettings, NetworkSettings
 from hypercorr.normalizers import Covariances, covariances
 

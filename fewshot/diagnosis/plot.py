@@ -8,7 +8,6 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from episodes.files.atomic import atomic_write
 from fewshot.diagnosis.measures import Estimate
 from fewshot.diagnosis.results import Diagnosis
 
@@ -34,9 +33,9 @@ def write_plot(path: Path, diagnosis: Diagnosis) -> None:
     if has_disfb:
         bars(panels[-1], [row.disfb for row in rows], "#e8a860")
         panels[-1].set_xlabel("DisFB (our definition): foreground against background")
-    with atomic_write(path) as partial, warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The table and the JSON have the name in full.
-        figure.savefig(partial, format="png", dpi=130)
+        figure.savefig(path, format="png", dpi=130)
 
 
 def bars(axes: Axes, estimates: Sequence[Estimate | None], colour: str, label: str | None = None) -> None:

@@ -18,10 +18,11 @@ from fewshot.evaluation.published import protocol_notes
 from fewshot.evaluation.record import Record
 from fewshot.evaluation.report import Section
 from fewshot.evaluation.row import Row
-from fewshot.evaluation.run import EPISODES_FILE, Run
+from fewshot.evaluation.run import EPISODES_FILE, Evaluation, open_evaluation
 from fewshot.evaluation.scoring import Progress, score_episodes
 from fewshot.models.build import build_model
 from fewshot.models.feature_cache import attach_cache
+from fewshot.runs import kinds
 from fewshot.settings import BENCHMARK_SIZE, EvaluateSettings
 
 DECODED_IMAGE_BYTES = 2 * 10**9
@@ -29,7 +30,12 @@ DECODED_IMAGE_BYTES = 2 * 10**9
 
 def evaluate(settings: EvaluateSettings) -> list[Section]:
     """Score the model, write the run's folder, and print the table."""
-    run = Run(settings)
+    with open_evaluation(kinds.EVALUATE, settings) as run:
+        run.folder.refuse_foreign([EPISODES_FILE])
+        return evaluate_in(run, settings)
+
+
+def evaluate_in(run: Evaluation, settings: EvaluateSettings) -> list[Section]:
     score_size = choose_score_size(settings, run.resumed)
     plan = make_plan(settings)
     model = build_model(settings).adapting(settings.tfi, settings.tfi_lr)
@@ -63,8 +69,15 @@ def evaluate(settings: EvaluateSettings) -> list[Section]:
 
     rows = [row(*key) for key in plan.sets]
     networks = [method, method.backbone.maps]
-    run.begin(rows, model.architecture, networks, model.compute, fold=plan.fold, score_size=score_size)
-    return run.complete(lambda: write_episode_list(run.folder / EPISODES_FILE, plan.sets, plan.fold))
+    replays_own = settings.replay and settings.replay.resolve() == (run.folder.path / EPISODES_FILE).resolve()
+    keep = [EPISODES_FILE] if replays_own else []
+    run.begin(rows, model.architecture, networks, model.compute, keep, fold=plan.fold, score_size=score_size)
+
+    def write_episodes() -> None:
+        with run.folder.write(EPISODES_FILE) as path:
+            write_episode_list(path, plan.sets, plan.fold)
+
+    return run.complete(write_episodes)
 
 
 def choose_score_size(settings: EvaluateSettings, resumed: Record | None) -> int | None:

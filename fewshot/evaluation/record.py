@@ -82,11 +82,11 @@ class Record:
     weights_hash: str
     tallies: Annotated[list[Tally], msgspec.Meta(min_length=1)]
 
-    def save(self, folder: Path) -> None:
+    def save(self, path: Path) -> None:
         rows = list(map(asdict, self.tallies))
         tensors = {f"{name}.{index}": row.pop(name) for index, row in enumerate(rows) for name in TENSORS}
         header = {"format": FORMAT, "version": VERSION} | vars(self) | {"tallies": rows}
-        write_tensors(folder / COUNTS_FILE, tensors, header)
+        write_tensors(path, tensors, header)
 
     @classmethod
     def read(cls, folder: Path) -> "Record":

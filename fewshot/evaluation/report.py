@@ -7,7 +7,6 @@ from typing import Any
 
 import jinja2
 
-from episodes.files.atomic import atomic_write
 from fewshot.evaluation.examples import Example
 from fewshot.evaluation.published import ADAPTATIONS, published_scores
 from fewshot.evaluation.record import Record
@@ -60,5 +59,4 @@ def write_report(path: Path, record: Record, compared: Mapping[str, Record], sec
         class_colours=dict(zip(classes["names"], classes["colours"], strict=True)) if classes else {},
         rows_left=len(record.tallies) - len(sections),
     )
-    with atomic_write(path) as partial:
-        partial.write_text(printable(page), encoding="utf-8")
+    path.write_text(printable(page), encoding="utf-8")

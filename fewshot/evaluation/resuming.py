@@ -1,39 +1,18 @@
 """An evaluation goes on only where the rest will be counted as its beginning was."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
-from episodes.errors import InputError
 from episodes.files.threads import in_threads
 from fewshot.evaluation.record import Record, Tally
 from fewshot.evaluation.row import Row
 from fewshot.evaluation.stamps import Stamper
-from fewshot.settings import flag
-
-# Where things are, whose content is checked instead; how the work is shared out; and what is only shown.
-FREE_TO_CHANGE = {
-    *("datapath", "logpath", "load", "backbone_weights", "replay"),
-    *("device", "bsz", "nworker", "cache_gb"),
-    "compare",
-}
+from fewshot.runs.resuming import as_typed
 
 
-def refuse_changes(folder: Path, earlier: Record, now: Record, rows: Sequence[Row], stamper: Stamper) -> None:
-    if change := next(changes(earlier, now, rows, stamper), None):
-        raise InputError(
-            f"The evaluation in {folder} {change}. Resume it unchanged, or start again with --overwrite in place of "
-            "--resume."
-        )
-
-
-def changes(earlier: Record, now: Record, rows: Sequence[Row], stamper: Stamper) -> Iterator[str]:
-    for name, value in now.settings.items():
-        # The model says what a default came to, so naming that default is no change.
-        then, value = earlier.model.get(name, earlier.settings.get(name, value)), now.model.get(name, value)
-        if name not in FREE_TO_CHANGE and then != value:
-            yield f"has {flag(name)} {as_typed(then)}, not {as_typed(value)}"
+def changed_inputs(earlier: Record, now: Record, rows: Sequence[Row], stamper: Stamper) -> Iterator[str]:
+    """What differs in the weights, the episodes and their images, each as the end of a sentence on the earlier run."""
     if (earlier.weights_hash, earlier.model) != (now.weights_hash, now.model):
         given = now.settings.get("load") or now.settings.get("backbone_weights") or now.model["backbone"]
         yield f"began with other weights than those of {as_typed(given)}"
@@ -58,8 +37,3 @@ def changed_images(tally: Tally, row: Row, stamper: Stamper) -> Iterator[str]:
     for episode, pixels in enumerate(in_threads(row.true_pixels, range(len(counted)), "Checking masks")):
         if not np.array_equal(pixels, tally.counts[episode].sum(dim=-1).numpy()):
             yield counted[episode][0].id
-
-
-def as_typed(value: object) -> str:
-    text = " ".join(map(str, value)) if isinstance(value, list) else str(value)
-    return "at its default" if value in (None, []) else text

@@ -12,15 +12,26 @@ from fewshot.checkpoints.tensor_files import prefixed, under
 from fewshot.merging.average import average
 from fewshot.merging.refusals import ancestors, differences
 from fewshot.runs.console import say
-from fewshot.runs.folder import refuse_existing
+from fewshot.runs.single_file import refuse_existing
 from fewshot.settings import MergeSettings
 from fewshot.training.loop import LAST
 
 
 def merge(settings: MergeSettings) -> Path:
-    paths = [path / LAST if path.is_dir() else path for path in settings.checkpoints]
-    shares = shares_of(settings)
-    refuse_existing(settings.out, settings.overwrite, paths)
+    refuse_existing(settings.out, settings.overwrite, member_files(settings))
+    merged = merge_checkpoints(settings)
+    merged.save(settings.out)
+    scope = merged.sections["merge"]["scope"]
+    say(f"Wrote the mean of {len(settings.checkpoints)} checkpoints (scope {scope}) to {settings.out}")
+    return settings.out
+
+
+def member_files(settings: MergeSettings) -> list[Path]:
+    return [path / LAST if path.is_dir() else path for path in settings.checkpoints]
+
+
+def merge_checkpoints(settings: MergeSettings) -> Checkpoint:
+    paths, shares = member_files(settings), shares_of(settings)
     members = [Checkpoint.read(path) for path in paths]
     donor, donor_path = members[settings.donor - 1], paths[settings.donor - 1]
     closed_set = donor.architecture.closed_set
@@ -63,9 +74,7 @@ def merge(settings: MergeSettings) -> Path:
 
         merged = recalibrated(merged, donor_path, settings)
     seen = unite(read_seen(member, path) for path, member in ({donor_path: donor} | used).items())
-    seen.attach(merged).save(settings.out)
-    say(f"Wrote the mean of {len(paths)} checkpoints (scope {scope}) to {settings.out}")
-    return settings.out
+    return seen.attach(merged)
 
 
 def shares_of(settings: MergeSettings) -> list[float]:

@@ -71,7 +71,6 @@ class MaskFolder:
             unreadable = self._segment(missing, predictor)
         finally:
             self._write_table()
-            self.folder.save_record()
         say(f"Wrote {len(missing) - unreadable} mask(s) and overlay(s), and {AREAS}, in {self.folder.path}")
         if unreadable:
             raise InputError(f"{unreadable} of {len(self.stems)} images could not be read; they are named above.")

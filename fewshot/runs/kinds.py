@@ -10,6 +10,7 @@ class RunKind:
     """Commands that write other files have other records, so that a model's scores can lie beside its checkpoints."""
     folder_flag: str = "--logpath"
     can_resume: bool = True
+    can_overwrite: bool = True
     needs_empty_folder: bool = True
 
 
@@ -17,6 +18,7 @@ SEGMENT = RunKind("segment", ".record.jsonl", folder_flag="--out", needs_empty_f
 TRAIN = RunKind("train", ".train.jsonl")
 EVALUATE = RunKind("evaluate", ".evaluate.jsonl")
 REVT = RunKind("revt", ".revt.jsonl")
+DEMO = RunKind("demo", ".demo.jsonl", can_resume=False, can_overwrite=False)
 DIAGNOSE = RunKind("diagnose", ".diagnose.jsonl", can_resume=False)
 CLOSED_SET_PREDICT = RunKind("closed-set predict", ".record.jsonl", folder_flag="--out", needs_empty_folder=False)
 CLOSED_SET_TRAIN = RunKind("closed-set train", ".train.jsonl")

@@ -55,23 +55,26 @@ def holds_only_rows_of(table: Path, masks: list[MaskLine]) -> bool:
 
 def recognise_run(folder: Path, kind: RunKind) -> Record | None:
     """The run in a folder that has no record, known by the header of the file that says most about it."""
-    flags: Any = None
+    header: dict[str, Any] = {}
     if kind.record_file == kinds.TRAIN.record_file:
-        flags = read_header(folder / "last.safetensors").get("training", {}).get("settings")
+        header = read_header(folder / "last.safetensors").get("training", {})
         names = ["last.safetensors", "best.safetensors", "settings.json"]
     elif kind.record_file == kinds.EVALUATE.record_file:
-        flags = (read_header(folder / "counts.safetensors") or read_header(folder / "results.json")).get("settings")
+        header = read_header(folder / "counts.safetensors") or read_header(folder / "results.json")
         names = ["counts.safetensors", "results.json", "report.html", "episodes.json"]
-    elif kind.record_file == kinds.REVT.record_file:
-        flags = {} if "merge" in read_header(folder / "merged.safetensors") else None
-        names = ["merged.safetensors"]
     elif kind == kinds.DIAGNOSE:
-        flags = read_header(folder / "diagnosis.json").get("settings")
+        header = read_header(folder / "diagnosis.json")
         names = ["diagnosis.json", "diagnosis.png"]
-    if not isinstance(flags, dict):
+    elif kind.record_file == kinds.REVT.record_file and "merge" in read_header(folder / "merged.safetensors"):
+        # Its members have folders of their own, which say what they were made with.
+        merged = Entry("merged.safetensors", hash_file(folder / "merged.safetensors"))
+        return Record(Header(kind.command), [merged])
+    flags, model = header.get("settings"), header.get("model", {})
+    if not isinstance(flags, dict) or not isinstance(model, dict):
         return None
     entries = [Entry(name, hash_file(folder / name)) for name in names if (folder / name).exists()]
-    return Record(Header(kind.command, flags=flags, made_with=flags), entries)
+    # An evaluation's model says what its flags' defaults came to.
+    return Record(Header(kind.command, flags=flags, made_with=flags | model), entries)
 
 
 def read_header(path: Path) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from episodes.errors import InputError
 from fewshot.runs import released
 from fewshot.runs.kinds import RunKind
 from fewshot.runs.record import Header, Record, read_lines
-from fewshot.settings.base import Settings, flag, takes_paths
+from fewshot.settings.base import Kind, Settings, flag, takes_paths
 
 # These permit something once, or say where the run is, so they are no part of it.
 NEVER_RESUMED = ("overwrite", "resume", "logpath", "out")
@@ -75,6 +75,13 @@ def earlier_flags(
     return {name: relocate(value, start) if takes_paths(declared[name]) else value for name, value in flags.items()}
 
 
+def settings_from_keywords(kind: RunKind, settings_class: type[Kind], keywords: dict[str, Any]) -> Kind:
+    """A command's settings from Python. With `resume=True`, those that are not given are the earlier run's."""
+    if keywords.get("resume") and keywords.get("logpath"):
+        keywords = earlier_flags(Path(keywords["logpath"]).expanduser(), kind, settings_class, keywords) | keywords
+    return settings_class.of(**keywords)
+
+
 def relocate(value: Any, start: Path) -> Any:
     """A path, or a list of them, that was typed in the folder `start`, as it is reached from the current folder."""
     if isinstance(value, list):
@@ -102,8 +109,7 @@ def refuse_other_command(earlier: Header, kind: RunKind, folder: Path) -> None:
 def describe_change(earlier: dict[str, Any], now: dict[str, Any]) -> str | None:
     """The first flag that differs, as later ones may only follow from it."""
     for name, value in now.items():
-        is_unset = value is None or value is False
-        if earlier.get(name) == value or (name not in earlier and is_unset):
+        if earlier.get(name) == value:
             continue
         if name in HASHED_FLAGS:
             return f"another {flag(name)}"

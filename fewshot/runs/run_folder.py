@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,11 @@ def open_run_folder(
                 raise
             command = resuming.resume_command(path, kind, folder.header.flags)
             raise resuming.Stopped(f"To go on, run: {command}") from stop
+        except InputError:
+            folder.forget_if_empty()
+            raise
+        finally:
+            folder.save_record()
 
 
 def new_folder_name(command: str) -> Path:
@@ -84,9 +90,14 @@ class RunFolder:
                     f"{self.kind.folder_flag}."
                 )
 
-    def refuse_changes(self, made_with: dict[str, Any]) -> None:
+    def refuse_changes(self, settings: Settings, made_with: dict[str, Any]) -> None:
         """Refuse to resume with settings that would give other results. `made_with` is as in `Header`."""
-        if self.resumed and (change := resuming.describe_change(self.resumed.made_with, as_stored(made_with))):
+        if not self.resumed or not self.resumed.made_with:
+            return
+        # A flag that the earlier run knew nothing of was at its default.
+        defaults = {field.name: field.default for field in fields(settings) if field.default is not MISSING}
+        earlier = as_stored(defaults) | self.resumed.made_with
+        if change := resuming.describe_change(earlier, as_stored(made_with)):
             raise self.cannot_resume(f"began with {change}")
 
     def cannot_resume(self, reason: str) -> InputError:
@@ -104,7 +115,7 @@ class RunFolder:
         keep: Collection[str] = (),
     ) -> None:
         """Start writing. Unless it is resumed, the earlier run's files go, but for the edited ones and `keep`."""
-        self.refuse_changes(made_with)
+        self.refuse_changes(settings, made_with)
         flags = resuming.flags_to_record(settings)
         self.header = Header(self.kind.command, flags, str(Path.cwd()), as_stored(made_with), decided or {})
         if not self.is_writer:
@@ -145,9 +156,18 @@ class RunFolder:
 
     def save_record(self) -> None:
         """Write the record afresh, with one line for each file."""
-        assert self.header, "the run has not begun"
-        entries = [self.entries[name] for name in sorted(self.entries)]
-        Record(self.header, entries).write(self.path / self.kind.record_file)
+        if self.header and self.is_writer:
+            entries = [self.entries[name] for name in sorted(self.entries)]
+            Record(self.header, entries).write(self.path / self.kind.record_file)
+
+    def forget_if_empty(self) -> None:
+        """A run that fails on its input before it has written anything leaves no record to be overwritten."""
+        if self.header and self.is_writer and self._holds_only(self.kind.record_file):
+            (self.path / self.kind.record_file).unlink()
+            self.header = None
+
+    def _holds_only(self, *names: str) -> bool:
+        return all(file.name in (*LITTER, *names) or is_partial_file(file) for file in self.path.iterdir())
 
     def _refuse_reuse(self, record: Record | None) -> None:
         ways_out = "--resume to go on with it or --overwrite" if self.kind.can_resume else "--overwrite"
@@ -156,12 +176,9 @@ class RunFolder:
                 f"{self.path} holds an earlier run. Choose another {self.kind.folder_flag}, or add {ways_out} to "
                 "replace it."
             )
-        is_empty = all(file.name in LITTER or is_partial_file(file) for file in self.path.iterdir())
-        if self.kind.needs_empty_folder and not is_empty:
-            raise InputError(
-                f"{self.path} is not empty. Choose another {self.kind.folder_flag}, or add --overwrite to write beside "
-                "what it holds."
-            )
+        if self.kind.needs_empty_folder and not self._holds_only():
+            way_out = "add --overwrite to write beside what it holds" if self.kind.can_overwrite else "remove it"
+            raise InputError(f"{self.path} is not empty. Choose another {self.kind.folder_flag}, or {way_out}.")
 
     def _current_entries(self, entries: list[Entry]) -> dict[str, Entry]:
         """Each file's last entry; or an earlier one, if the run was killed before it replaced that content."""
@@ -205,4 +222,4 @@ class RunFolder:
 
 def as_stored(values: dict[str, Any]) -> dict[str, Any]:
     """As they will be read back from the record."""
-    return dict(json.loads(json.dumps(values)))
+    return dict(json.loads(json.dumps(values, default=str)))

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fewshot.settings.shared import RunSettings
+from fewshot.settings.shared import HardwareSettings, RunSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScoringSettings(RunSettings):
+class ScoringSettings(RunSettings, HardwareSettings):
     resume: bool = False
     """Go on with the evaluation in --logpath, with its flags."""
     compare: tuple[Path, ...] = ()

@@ -12,19 +12,24 @@ from fewshot.checkpoints.seen import record_seen
 from fewshot.cli.data import only_benchmark
 from fewshot.models.build import build_model
 from fewshot.models.feature_cache import attach_cache
+from fewshot.runs import kinds
 from fewshot.runs.console import say
 from fewshot.settings import TrainSettings
 from fewshot.training.episodic import EpisodicTask
 from fewshot.training.loop import BEST
 from fewshot.training.meta import MetaLearning, import_learn2learn
-from fewshot.training.run import Run, length
+from fewshot.training.run import TrainingRun, length, open_training
 
 VALIDATION_EPISODES = 300
 
 
 def train(settings: TrainSettings) -> Path:
     """Train, and return the folder that holds last.safetensors and best.safetensors."""
-    run = Run(settings)
+    with open_training(kinds.TRAIN, settings) as run:
+        return train_in(run, settings)
+
+
+def train_in(run: TrainingRun, settings: TrainSettings) -> Path:
     if settings.meta:
         import_learn2learn()
     if not settings.augment and settings.recipe != "default":
@@ -32,7 +37,7 @@ def train(settings: TrainSettings) -> Path:
     recipe = make_recipe(settings.recipe, settings.mixing_pictures)
 
     benchmark = settings.benchmark or only_benchmark(settings, "pascal")
-    settings = replace(settings, benchmark=benchmark, datapath=settings.datapath.resolve(), logpath=run.folder)
+    settings = replace(settings, benchmark=benchmark, datapath=settings.datapath.resolve(), logpath=run.folder.path)
     dataset = open_dataset(benchmark, settings.datapath, "train", settings.fold, settings.label_options)
     if dataset.stored_size:
         say(pack_notice(dataset, settings.datapath))

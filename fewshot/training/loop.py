@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,10 +18,12 @@ from fewshot.checkpoints.file import Checkpoint
 from fewshot.checkpoints.tensor_files import under
 from fewshot.runs import processes
 from fewshot.runs.console import progress, say
+from fewshot.runs.run_folder import RunFolder
 from fewshot.runs.stopping import deferred_stop
 from fewshot.training.task import Task
 
 LAST, BEST = "last.safetensors", "best.safetensors"
+LOG_FOLDER = "tensorboard"
 LOG_EVERY = 10
 WARM_UP_SHARE = 0.05
 
@@ -56,7 +57,7 @@ class Losses(nn.Module):
 class Loop:
     """`describe` makes a checkpoint of the task's network, given further tensors and the loop's progress."""
 
-    def __init__(self, task: Task, schedule: Schedule, folder: Path, describe: Describe) -> None:
+    def __init__(self, task: Task, schedule: Schedule, folder: RunFolder, describe: Describe) -> None:
         self.task, self.schedule, self.folder, self.describe = task, schedule, folder, describe
         self.optimizer = task.optimizer()
         self.rates = [group["lr"] for group in self.optimizer.param_groups]
@@ -90,7 +91,7 @@ class Loop:
         recent: dict[str, list[Tensor]] = defaultdict(list)
         with ExitStack() as stack:
             if processes.writes():
-                self.log = stack.enter_context(SummaryWriter(self.folder / "tensorboard", purge_step=self.step + 1))
+                self.log = stack.enter_context(SummaryWriter(self.folder.path / LOG_FOLDER, purge_step=self.step + 1))
             bar = stack.enter_context(progress("train", schedule.steps, "step", initial=self.step))
             stop = stack.enter_context(deferred_stop())
             stack.enter_context(torch.random.fork_rng(devices=[]))
@@ -111,7 +112,7 @@ class Loop:
                 if validated or stopped or self.step % schedule.save_every == 0:
                     self.save(LAST)
                 if stopped and not finished:
-                    say(f"Stopped at step {self.step}. To go on, run again with: --logpath {self.folder} --resume")
+                    say(f"Stopped at step {self.step}.")
                     raise KeyboardInterrupt
 
     def learn(self, batch: Any) -> dict[str, Tensor]:
@@ -162,11 +163,14 @@ class Loop:
                 for field, value in self.optimizer.state.get(parameter, {}).items()
             }
             progress = {"step": self.step, "best": self.best}
-            self.describe(optimizer if name == LAST else {}, progress).save(self.folder / name)
+            with self.folder.write(name) as partial:
+                self.describe(optimizer if name == LAST else {}, progress).save(partial)
 
     def require_finite(self, finite: bool) -> None:
         if not finite:
-            raise InputError(f"Training diverged by step {self.step}; {self.folder} keeps what was saved. Lower --lr.")
+            raise InputError(
+                f"Training diverged by step {self.step}; {self.folder.path} keeps what was saved. Lower --lr."
+            )
 
 
 def laid_out(value: Tensor, parameter: Tensor) -> Tensor:

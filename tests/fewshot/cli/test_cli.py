@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from fewshot.cli.commands import COMMANDS
-from fewshot.runs.folder import choose_folder
+from fewshot.runs.run_folder import new_folder_name
 from tests import layouts
 from tests.helpers import TINY, fewshot, refusal
 
@@ -75,4 +75,4 @@ def test_the_demo_learns(tmp_path):
 
 
 def test_runs_that_start_together_get_folders_of_their_own():
-    assert len({choose_folder(None, "train", reuse=False) for _ in range(3)}) == 3
+    assert len({new_folder_name("train") for _ in range(3)}) == 3

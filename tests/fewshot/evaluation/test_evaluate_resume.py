@@ -135,7 +135,7 @@ def test_changes_are_refused_by_name(stop, cells, tmp_path, capsys):
         (("--nshot", 1), "--nshot 1 2, not 1"),
         (("--size", 96), "--size 64, not 96"),
         (("--precision", "bfloat16"), "--precision float32, not bfloat16"),
-        (("--overwrite",), "no --overwrite"),
+        (("--overwrite",), "Give one of them"),
     ]:
         assert message in refusal(capsys, *start, *flags)
 
@@ -148,7 +148,7 @@ def test_changes_are_refused_by_name(stop, cells, tmp_path, capsys):
     for path in list(data.glob("*/000.png")):
         path.rename(path.with_name("zero.png"))
     assert "custom 1-shot has other episodes" in refusal(capsys, *start)
-    assert [path.read_bytes() for path in (tmp_path / "out").iterdir()] == [saved]
+    assert [path.read_bytes() for path in (tmp_path / "out").glob("[!.]*")] == [saved]
 
 
 def test_a_damaged_image_can_be_repaired(whole, cells, tmp_path, capsys, monkeypatch):
@@ -233,13 +233,14 @@ def test_overwrite_leaves_nothing_stale(stop, whole, cells, tmp_path, capsys, mo
     folder = shutil.copytree(whole, tmp_path / "out")
     start = (*EVALUATE, "--datapath", cells, "--logpath", folder)
     stop(*start, "--overwrite", "--replay", folder / "episodes.json")
-    assert counted(folder) == [3, 0] and {path.name for path in folder.iterdir()} == {COUNTS_FILE, "episodes.json"}
+    assert counted(folder) == [3, 0] and {path.name for path in folder.glob("[!.]*")} == {COUNTS_FILE, "episodes.json"}
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(scoring, "predict_masks", lambda *_: 1 / 0)
         fewshot(*start, "--overwrite")
-    assert not list(folder.iterdir())
+    assert [path.name for path in folder.iterdir()] == [".evaluate.jsonl"]
+    (folder / ".evaluate.jsonl").unlink()
     shutil.copy(whole / "results.json", folder)
-    assert "an older fewshot" in refusal(capsys, *start, "--resume")
+    assert "no counts.safetensors to resume from" in refusal(capsys, *start, "--resume")
 
 
 def test_closed_set_resumes_and_compares(stop, cells, tmp_path, capsys):

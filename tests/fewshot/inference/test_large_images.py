@@ -90,7 +90,9 @@ def test_tiled_supports_are_bounded_and_keep_every_class(monkeypatch):
     monkeypatch.setattr(views, "MOST_CANDIDATES", 4)
     masks = [labels.copy() for labels in LABELS]
     masks[4][100, 70] = 4
-    kept = small(tile=32).fit(IMAGES, masks, names=dict(enumerate("abcd", start=1))).checkpoint().tensors["support.labels"]
+    kept = (
+        small(tile=32).fit(IMAGES, masks, names=dict(enumerate("abcd", start=1))).checkpoint().tensors["support.labels"]
+    )
     assert len(kept) <= 5 + 4
     assert kept.unique().tolist() == [0, 1, 2, 3, 4]
 

@@ -152,7 +152,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(train, tmp_path, monkeypatc
     monkeypatch.setattr(os, "fsync", full)
     assert "No space left" in refusal(capsys, *train, tmp_path, "--steps", 2, "--resume")
     assert all(path.read_bytes() == content for path, content in files.items())
-    assert not list(tmp_path.glob(".*"))
+    assert [path.name for path in tmp_path.glob(".*")] == [".train.jsonl"]
 
 
 def test_a_head_still_segments_at_a_size_far_from_its_training(checkpoint, shapes, tmp_path):
