@@ -17,6 +17,7 @@ from episodes.masks.values import VIRIDIS_LOW, MaskSet
 NO_VALUE = -(1 << 40)
 """Stands for a background that is no value of the masks, because it is transparent or absent."""
 
+_MOST_LISTED = 4
 _NO_VALUE_WORDS = ("none", "transparent")
 # Matplotlib truncates the top colour of viridis, and other tools round it.
 _VIRIDIS_HIGHS = {0xFDE724, 0xFDE725}
@@ -65,32 +66,36 @@ def find_given(masks: MaskSet, given: Background, palette: Mapping[int, int]) ->
 
 
 def absent_error(masks: MaskSet, given: Background) -> InputError:
-    commonest = ", ".join(masks.spell(value) for value, _ in masks.pixels.most_common(4))
     return InputError(
-        f"--background is {given.text}, which no mask holds. The commonest values in {masks.fullest().name} and "
-        f"the rest are {commonest}. Give one of those."
+        f"--background is {given.text}, which no mask holds. {masks.fullest().name} and the rest mostly hold "
+        f"{_list_commonest(masks)}. Give one of those."
     )
 
 
 def guess_background(masks: MaskSet, named: Mapping[int, str], may_refuse: bool) -> int:
     """0 or black, unless the masks were plainly drawn on another canvas. A doubt is an InputError if `may_refuse`."""
     found, white = masks.found, masks.white
+    if named_so := sorted(value for value in found if is_background(named.get(value, ""))):
+        # Beside a background of another value, a 0 that has no name is background as well.
+        return named_so[0] if not masks.in_colour and (0 in named or len(found) == 2) else 0
     are_indices = not masks.in_colour and any(0 < abs(value) < SMALL_INDEX * (white // 255) for value in found)
     if are_indices or (not masks.in_colour and found <= {0, white}):
-        return 0
-    if any(is_background(named.get(value, "")) for value in found):
         return 0
     guess, doubt = _guess_canvas(masks)
     if guess in named or doubt in named:
         return 0
     if doubt is not None and may_refuse:
-        others = "transparent, if black is a paint" if doubt == 0 else "0" if 0 in found else "none, if all are classes"
+        other = "transparent if black is a paint" if doubt == 0 else "none if every value is a class"
         raise InputError(
-            f"The background of {masks.holder(doubt)} is in doubt: it may be {masks.spell(doubt)}. "
-            f"Name it with --background '{masks.spell(doubt)}', or else pass --background {others} "
+            f"The background of {masks.holder(doubt)} is in doubt: the masks mostly hold {_list_commonest(masks)}. "
+            f"Name it, as in --background '{masks.spell(doubt)}', or pass --background {other} "
             "(in Python, background=)."
         )
     return guess
+
+
+def _list_commonest(masks: MaskSet) -> str:
+    return ", ".join(masks.spell(value) for value, _ in masks.pixels.most_common(_MOST_LISTED))
 
 
 def _guess_canvas(masks: MaskSet) -> tuple[int, int | None]:

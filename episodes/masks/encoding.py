@@ -11,6 +11,7 @@ from episodes.masks.lookup import Lookup
 from episodes.masks.meaning import Meaning
 from episodes.masks.naming import only_class
 from episodes.masks.objects import MAX_CLASSES, OBJECTS_HINT
+from episodes.masks.values import MaskSet
 
 __all__ = ["MAX_CLASSES", "Colour", "Encoding", "check_class_count", "number_classes"]
 
@@ -45,7 +46,7 @@ def number_classes(meaning: Meaning) -> Encoding:
     return Encoding(
         classes=classes,
         members=tuple(members),
-        values=_choose_values(members, masks.in_colour, has_background),
+        values=_choose_values(members, masks, has_background),
         colours=tuple(map(as_triple, colours)) if colours and -1 not in colours else None,
         lookups=meaning.make_lookups(labels, clear_label),
         notes=(*meaning.notes, *_describe_roles(meaning)),
@@ -123,19 +124,18 @@ def _name_class(value: int, position: int, count: int, meaning: Meaning, names: 
     return by_position.get(position, meaning.masks.spell(value))
 
 
-def _choose_values(members: list[int], in_colour: bool, has_background: bool) -> tuple[int, ...]:
+def _choose_values(members: list[int], masks: MaskSet, has_background: bool) -> tuple[int, ...]:
     """Indices keep their values. Predicted masks hold 0 for any background, so then a class 0 takes a free one."""
-    if in_colour:
+    if masks.in_colour:
         return tuple(range(1, len(members) + 1))
-    free = min(set(range(1, len(members) + 2)) - set(members))
+    free = min(set(range(1, len(masks.found) + 2)) - masks.found)
     return tuple(free if member == 0 and has_background else member for member in members)
 
 
 def _describe_roles(meaning: Meaning) -> list[str]:
     """Sentences on what is ignored, and on a background that is not 0."""
-    masks, notes = meaning.masks, []
-    if not meaning.objects and (ignored := sorted(masks.found & meaning.ignored)):
-        notes.append(f"Pixels of {', '.join(map(masks.spell, ignored))} are ignored.")
+    masks = meaning.masks
+    notes = [] if meaning.objects else masks.describe_ignored(meaning.ignored)
     if meaning.background != 0 and meaning.background in masks.found:
         notes.append(f"{masks.spell(meaning.background)} is the background.")
     elif 0 in masks.found - meaning.ignored and _is_class(0, meaning):

@@ -66,9 +66,10 @@ def understand(
     names = choose_names(names, surveys)
     meaning = _read_values(surveys, options, names, known)
     meaning = _find_background(meaning, options, names, known, closed_set)
+    may_fold = known is None or known.two_classes
     if _has_objects(meaning, options, names, known):
         meaning = _join_objects(meaning, surveys, options, names)
-    elif is_binary(meaning.masks, meaning.ignored, _may_be_binary(surveys, options, names, known)):
+    elif may_fold and is_binary(meaning.masks, meaning.ignored, _may_be_binary(surveys, options, names, known)):
         meaning = _fold_binary(meaning, names)
     elif known is None:
         meaning = _ignore_void(meaning, options)
@@ -139,7 +140,8 @@ def _may_be_binary(surveys: Sequence[Survey], options: LabelOptions, names: Name
         return False
     if known is not None:
         return known.two_classes
-    return count_named_classes(names) <= 1
+    # A list in order names only what the masks show, so it cannot make void of white.
+    return bool(names.in_order) or count_named_classes(names) <= 1
 
 
 def _find_background(
@@ -156,8 +158,8 @@ def _find_background(
     # A list of as many names as there are values says that each is a class.
     is_settled = closed_set or len(names.in_order) == len(masks.found - {0})
     named = dict.fromkeys(meaning.ignored, "void") | dict(meaning.named)
-    if not masks.in_colour and only_class(names):
-        named.pop(0, None)
+    if not masks.in_colour and len(named) == 1 and only_class(names):
+        named.pop(0, None)  # A single name is the foreground's, though on the first line.
     return replace(meaning, background=guess_background(masks, named, may_refuse=not is_settled))
 
 
@@ -179,20 +181,18 @@ def _join_objects(meaning: Meaning, surveys: Sequence[Survey], options: LabelOpt
         # White is an object's number only if the numbering comes anywhere near it.
         ignored |= {white} if max(masks.found - {white}) < white // 2 else set()
     objects = sum(len(held - ignored - {meaning.background}) for held in masks.held())
-    notes = [f"The masks number each object, so their {objects:,} objects are one class."]
-    if shown := sorted(ignored & masks.found):
-        notes.append(f"{', '.join(map(masks.spell, shown))} is ignored.")
+    note = f"The masks number each object, so their {objects:,} objects are one class."
     return Meaning(
         masks=join_objects(masks, meaning.background, ignored),
         background=0,
-        ignored=frozenset({IGNORE} if shown else ()),
+        ignored=frozenset({IGNORE} if masks.found & ignored else ()),
         names=names,
         named=name_binary(names, 1),
         palette={},
         strays=[frozenset()] * len(surveys),
         binary=True,
         objects=True,
-        notes=tuple(notes),
+        notes=(note, *masks.describe_ignored(ignored)),
     )
 
 
@@ -200,19 +200,14 @@ def _fold_binary(meaning: Meaning, names: Names) -> Meaning:
     """The background as 0 and the object as 1, however each mask holds them."""
     masks, white = meaning.masks, meaning.masks.white
     is_inverted = meaning.background in (1, white)
-    # Folding must not turn an ignored 1 into the object, or the reverse.
-    ignored = {IGNORE if value == 1 else value for value in meaning.ignored if value != 1 or 1 in masks.found}
 
     def fold(value: int) -> int:
-        if value in meaning.ignored:
-            return IGNORE if value == 1 else value
-        return int((value != 0) != is_inverted)
+        return value if value in meaning.ignored else int((value != 0) != is_inverted)
 
     return replace(
         meaning,
         masks=masks.changed(fold),
         background=0,
-        ignored=frozenset(ignored),
         named=name_binary(names, 0 if is_inverted else white),
         palette={fold(index): colour for index, colour in meaning.palette.items()},
         binary=True,

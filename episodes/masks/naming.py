@@ -50,7 +50,8 @@ def name_values(
     if masks.in_colour or not lines or len(lines) < len(named):
         return named
     values = sorted(masks.found - {background, options.ignore_index})
-    if values and all(value == 0 or value >= max(SMALL_INDEX, len(lines)) for value in values):
+    is_binary = masks.found <= {0, masks.white}
+    if not is_binary and all(value == 0 or value >= max(SMALL_INDEX, len(lines)) for value in values):
         # Grey levels: the list names them from dark to light.
         classes = lines if is_class(lines[0]) else lines[1:]
         if len(values) == len(classes):

@@ -7,7 +7,9 @@ from episodes.dataset import IGNORE
 from episodes.errors import InputError
 from episodes.images.decoding import ImageLike, describe
 from episodes.images.intensity import spread_sample
+from episodes.masks.bands import count_keys
 from episodes.masks.pixels import photograph_error, read_mask_pixels
+from episodes.masks.specks import FEW_PIXELS, find_specks, paint_over
 
 
 def read_binary_mask(source: ImageLike) -> np.ndarray:
@@ -29,7 +31,22 @@ def read_binary_mask(source: ImageLike) -> np.ndarray:
     top, sample = int(values.max()), spread_sample(values)
     if ((sample > top / 8) & (sample < top * 7 / 8)).mean() > 0.5 and len(np.unique(sample)) > 32:
         raise photograph_error(name)
-    return values > top // 2
+    is_object = values > top // 2
+    if np.count_nonzero(is_object) > FEW_PIXELS:
+        return is_object
+    return _threshold_without_strays(values)
+
+
+def _threshold_without_strays(values: np.ndarray) -> np.ndarray:
+    """A stray 255 in a 0/1 mask must not set the threshold."""
+    counts = count_keys(values)
+    specks = find_specks(values, counts)
+    top = max(counts.keys() - specks.keys(), default=0)
+    if not 0 < top <= max(counts) // 2:
+        return values > max(counts) // 2
+    labels = (values > top // 2).view(np.uint8)
+    paint_over(labels, values, specks)
+    return labels.view(bool)
 
 
 def resize_labels(labels: np.ndarray, size: int | tuple[int, int]) -> np.ndarray:

@@ -31,10 +31,11 @@ def harden(pixels: MaskPixels, name: str, has_hard_edges: bool = False) -> HardM
         return _snap(pixels, name)
     mask = take_as_hard(pixels)
     mask = replace(mask, specks=find_specks(mask.keys, mask.counts))
-    if has_hard_edges or pixels.has_pascal_palette or len(mask.counts) - len(mask.specks) <= _MOST_PLAIN_LEVELS:
+    is_plain = len(mask.counts) <= _MOST_PLAIN_LEVELS or len(mask.counts) - len(mask.specks) <= 2
+    if has_hard_edges or pixels.has_pascal_palette or is_plain:
         return mask
     sample = replace(pixels, values=sample_tiles(pixels.values)).as_shown().values
-    if _is_soft(sample):
+    if _is_soft(sample, len(mask.specks)):
         return _snap(pixels, name)
     if len(mask.counts) > _MANY_LEVELS and (enlarged := _snap_blocks(pixels, mask.keys, name)):
         return enlarged
@@ -63,13 +64,16 @@ def _has_false_indices(keys: np.ndarray) -> bool:
     return solid >= 2 and _count_blends(keys) >= max(2, solid)
 
 
-def _is_speckled(keys: np.ndarray) -> bool:
-    """Whether most levels are scattered pixels, as in a photograph, or a JPEG that was since saved as PNG."""
+def _is_speckled(keys: np.ndarray, specks: int) -> bool:
+    """Whether most levels are scattered pixels, as in a photograph, or a JPEG that was since saved as PNG.
+
+    It is not so if they are all `specks`, of which there are few.
+    """
     alike = np.zeros(keys.shape, bool)
     alike[1:] = keys[1:] == keys[:-1]
     alike[:, 1:] |= keys[:, 1:] == keys[:, :-1]
     scattered = _count_levels_mostly(keys, ~alike)
-    return scattered >= max(_FEWEST_SPECKLES, len(count_keys(keys)) / 2)
+    return scattered > specks and scattered >= max(_FEWEST_SPECKLES, len(count_keys(keys)) / 2)
 
 
 def _count_levels_mostly(keys: np.ndarray, where: np.ndarray) -> int:
@@ -83,7 +87,7 @@ def _count_blends(values: np.ndarray) -> int:
     return _count_levels_mostly(keys_of(values), np.asarray(np.atleast_3d(between).any(axis=2)))
 
 
-def _is_soft(values: np.ndarray) -> bool:
+def _is_soft(values: np.ndarray, specks: int = 0) -> bool:
     """Soft edges make many rare levels that are blends. Thin classes are rare too, but they are no blends."""
     keys = keys_of(values)
     totals = count_keys(keys)
@@ -94,7 +98,7 @@ def _is_soft(values: np.ndarray) -> bool:
     small = grey and levels[-2 if has_white else -1] < _SMALL_INDEX
     if levels[0] < 0 or (small and (has_white or len(levels) < 10)):
         return False
-    if not small and _is_speckled(keys):
+    if not small and _is_speckled(keys, specks):
         return True
     # Small numbers are class indices, unless the largest is a region and all those below are its edge.
     if (counts[-1] if small else counts.max()) < 5 * np.median(counts[1:-1]):

@@ -7,8 +7,8 @@ import numpy as np
 
 from episodes.masks.bands import row_bands
 
-# A speck has at most a few dozen pixels, or more in a large mask, and never a share that could be seen.
-_FEW_PIXELS = 32
+# A speck has at most a hundred pixels, or more in a large mask, and never a share that could be seen.
+FEW_PIXELS = 100
 _FEW_IN_A_LARGE_MASK = 1 / 5000
 _LARGEST_SHARE = 1 / 200
 # With more rare pixels than this, they are soft edges, noise or many small objects.
@@ -21,7 +21,7 @@ Position = tuple[int, int]
 
 def find_specks(keys: np.ndarray, counts: Mapping[int, int]) -> dict[int, int]:
     """The keys that are nowhere part of a drawn shape, each with the number of places where it lies."""
-    few = min(keys.size * _LARGEST_SHARE, max(_FEW_PIXELS, keys.size * _FEW_IN_A_LARGE_MASK))
+    few = min(keys.size * _LARGEST_SHARE, max(FEW_PIXELS, keys.size * _FEW_IN_A_LARGE_MASK))
     rare = [key for key, count in counts.items() if count <= few]
     if not rare or sum(counts[key] for key in rare) > _MOST_RARE_PIXELS:
         return {}

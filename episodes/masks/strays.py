@@ -90,6 +90,8 @@ def _find_small_indices(surveys: Sequence[Survey], highest: int) -> set[int]:
     small = {index for index, count in holders.items() if count >= _RECURRING}
     for survey in surveys:
         for index, places in survey.specks.items():
-            if survey.counts[index] > places or (places == 1 and len(surveys) == 1):
+            # An optimised palette gives a stray colour the next index too.
+            is_only_dot = places == 1 and len(surveys) == 1 and survey.palette is None
+            if survey.counts[index] > places or is_only_dot:
                 small.add(index)
     return {index for index in small if 0 < index <= highest}

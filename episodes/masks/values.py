@@ -71,6 +71,10 @@ class MaskSet:
     def spell(self, value: int) -> str:
         return spell(value, self.in_colour)
 
+    def describe_ignored(self, ignored: Collection[int]) -> list[str]:
+        shown = sorted(self.found.intersection(ignored))
+        return [f"Pixels of {', '.join(map(self.spell, shown))} are ignored."] if shown else []
+
     def changed(self, change: Callable[[int], int]) -> "MaskSet":
         return replace(self, values=[{key: change(value) for key, value in each.items()} for each in self.values])
 

@@ -14,9 +14,9 @@ _SUSPECT_SHARE = 0.01
 def is_binary(masks: MaskSet, ignored: Collection[int], white_is_object: bool) -> bool:
     """Whether each mask holds 0 and either 1 or white."""
     used, white = masks.found - {0, *ignored}, masks.white
-    if masks.in_colour or not used <= {1, white}:
+    if masks.in_colour or not used <= {1, white} or 1 in ignored:
         return False
-    return (white_is_object or white not in used) and not any({1, white} <= held & used for held in masks.held())
+    return (white_is_object or white not in used) and not any({1, white} <= held for held in masks.held())
 
 
 def is_white_void(masks: MaskSet, may_refuse: bool) -> bool:
@@ -42,8 +42,9 @@ def _refuse_doubt(masks: MaskSet, indices: list[int]) -> None:
     white = masks.white
     with_white = [held for held in masks.held() if white in held]
     are_apart = {0, white} in with_white and all(held <= {0, white} for held in with_white)
+    are_mostly_binary = with_white.count({0, white}) > len(masks.surveys) / 2 and indices == [1]
     few = _SUSPECT_SHARE * min(masks.pixels[0], masks.pixels[white])
-    if are_apart or sum(masks.pixels[index] for index in indices) < few:
+    if are_apart or are_mostly_binary or sum(masks.pixels[index] for index in indices) < few:
         unused = min(set(range(1, len(indices) + 2)) - set(indices))
         raise InputError(
             f"{white} in {masks.holder(white)} may be the object, but beside the index {indices[0]} in "

@@ -39,7 +39,7 @@ def discover_classes(meaning: Meaning, options: LabelOptions, folder: Path) -> C
         values=tuple(range(len(order)) if in_colour else order),
         colours=tuple(colours),
         ignore_index=options.ignore_index,
-        ignored=tuple(sorted(meaning.ignored - replaceable)),
+        ignored=() if meaning.objects else tuple(sorted(meaning.ignored - replaceable)),
         by_colour=in_colour,
         own_colours=own_colours,
         background=None if options.background is None else parse_background(options.background).text,

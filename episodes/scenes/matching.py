@@ -101,8 +101,10 @@ def _label_values(meaning: Meaning, table: ClassTable) -> dict[int, int]:
         values = [meaning.background, *(paints if len(paints) == 1 else ())]
     labels = {value: label for label, value in enumerate(values)}
     background = _find_background(table)
-    if background is not None and meaning.background in masks.found:
+    if background is not None and meaning.background in masks.found - {0}:
         labels.setdefault(meaning.background, background)
+    if table.values == (0, 1) and not masks.in_colour and not any({1, masks.white} <= held for held in masks.held()):
+        labels.setdefault(masks.white, 1)
     return labels
 
 

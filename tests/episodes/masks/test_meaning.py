@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageFilter
 
 from episodes.errors import InputError
-from episodes.masks import bands, label_maps
+from episodes.masks import bands, label_maps, read_binary_mask
 from tests.episodes.masks.drawing import BAR, BLACK, BLUE, DISC, RED, TWO, WHITE, paint, read, write_tiff
 
 CLEAR = (0, 0, 0, 0)
@@ -51,6 +51,11 @@ def test_a_stray_is_no_object_for_being_one_in_another_form_of_binary_mask():
     assert_array_equal(maps.labels, [DISC, DISC])
 
 
+def test_a_stray_does_not_set_the_threshold_of_a_mask_that_is_known_to_be_binary():
+    assert_array_equal(read_binary_mask(with_pixels(paint(DISC, 0, 1), 255, (0, 0))), DISC)
+    assert read_binary_mask(with_pixels(paint(DISC, 0, 0), 255, (0, 0))).sum() == 1
+
+
 def test_a_patch_just_under_white_is_white():
     assert_array_equal(read(with_pixels(paint(DISC, 0, 255), 254, np.s_[30:35, 28:33])).labels[0], DISC)
 
@@ -90,7 +95,11 @@ def test_a_list_names_grey_levels_from_dark_to_light():
 
 @pytest.mark.parametrize(
     "masks",
-    [[paint(TWO, 0, 1, 2), paint(DISC, 0, 255)], [with_pixels(paint(DISC, 0, 255), 1, np.s_[:3, :3])]],
+    [
+        [paint(TWO, 0, 1, 2), paint(DISC, 0, 255)],
+        [with_pixels(paint(DISC, 0, 255), 1, np.s_[:3, :3])],
+        [paint(2 * DISC + BAR, 0, 1, 255), *[paint(DISC, 0, 255)] * 2],
+    ],
 )
 def test_a_doubt_about_255_names_the_ignore_index(masks):
     with pytest.raises(InputError, match=r"255 in Mask \d may be the object.*--ignore-index 255"):
@@ -229,3 +238,22 @@ def test_a_large_mask_reads_in_bands_as_a_small_one_does_whole(paints, blur, mon
     whole = read(image).labels[0]
     monkeypatch.setattr(bands, "BAND_PIXELS", 30_000)
     assert_array_equal(read(image).labels[0], whole)
+
+
+def test_strays_of_many_values_are_no_jpeg_noise():
+    labels = np.uint8(TWO + 2 * (TWO > 0) * (np.arange(64)[:, None] > 36))
+    mask = labels * 60
+    mask[2, 0:48:4] = range(7, 247, 20)
+    assert_array_equal(read(mask).labels[0], labels)
+
+
+@pytest.mark.parametrize("canvas", [1, 255])
+def test_names_may_call_another_value_background(canvas):
+    maps = read(paint(DISC, canvas, 0), names={canvas: "background", 0: "cell"})
+    assert (maps.classes, maps.values) == (("cell",), (1,))
+    assert_array_equal(maps.labels[0], DISC)
+
+
+def test_more_names_than_a_binary_mask_has_classes_are_refused():
+    with pytest.raises(InputError, match="lists 2 classes, but the masks show 1"):
+        read(paint(DISC, 0, 255), names=["a", "b"])

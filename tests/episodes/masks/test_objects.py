@@ -103,3 +103,8 @@ def test_real_classes_are_not_objects(shared, folder):
     for path in sorted((shared / "data" / folder).iterdir())[:160:8]:
         values, counts = np.unique(Image.open(path), return_counts=True)
         assert set(values[counts > 4].tolist()) - {0, 255} <= set(read(path).values) <= set(values.tolist())
+
+
+def test_a_misspelt_choice_is_refused():
+    with pytest.raises(InputError, match="mask_values is 'object'"):
+        read(numbered(3), mask_values="object")
