@@ -15,6 +15,7 @@ from episodes.masks.encoding import Colour
 from fewshot.inference.blocks import blocks_of
 
 BLACK = (0, 0, 0)
+GREY = (128, 128, 128)
 WHITE = (255, 255, 255)
 # PASCAL VOC's colour for void pixels.
 CREAM = (224, 224, 192)
@@ -71,7 +72,9 @@ class Legend:
     def palette(self, highest_value: int) -> list[Colour]:
         """A colour for each value of an 8-bit mask, up to the highest that it holds. A single class is white."""
         colours = self.colours if len(self.colours) > 1 else [WHITE]
-        colour_of = {0: WHITE if BLACK in colours else BLACK, self.ignored: CREAM}
+        if self.background == 0:
+            colours = [GREY if colour == BLACK else colour for colour in colours]  # Black is the background's.
+        colour_of = {0: BLACK, self.ignored: CREAM}
         colour_of.update(zip(self.values, colours, strict=True))
         return [colour_of.get(value, WHITE) for value in range(max(highest_value, *self.values) + 1)]
 
