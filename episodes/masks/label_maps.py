@@ -62,11 +62,13 @@ def read_label_maps(
     titles = [describe(source, f"Mask {number}") for number, source in enumerate(sources, start=1)]
     surveys = []
     kept: dict[int, HardMask] = {}
+    room = _KEPT_BYTES
     for position, (source, title) in enumerate(zip(sources, titles, strict=True)):
         survey, mask = survey_mask(read_mask_pixels(source, title), title, options)
         surveys.append(survey)
-        if mask.keys.nbytes + sum(other.keys.nbytes for other in kept.values()) <= _KEPT_BYTES:
+        if mask.keys.nbytes <= room:
             kept[position] = mask
+            room -= mask.keys.nbytes
         del mask  # Before the next is decoded.
     meaning = understand(surveys, options, given_names(names))
     encoding = number_classes(meaning)
