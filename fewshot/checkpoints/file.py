@@ -7,13 +7,15 @@ from typing import Any
 from torch import Tensor
 
 from episodes.errors import InputError
+from episodes.files.headers import FileFormat
 from fewshot.checkpoints.checks import check_contents
-from fewshot.checkpoints.header import Architecture, Version, convert
+from fewshot.checkpoints.header import Architecture, convert
 from fewshot.checkpoints.tensor_files import open_tensors, require_finite, under, write_tensors
 
 __all__ = ["Architecture", "Checkpoint"]
 
 FORMAT, VERSION = "fewshot checkpoint", 3
+FILE_FORMAT = FileFormat(FORMAT, VERSION)
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Checkpoint:
     tensors: dict[str, Tensor]
     """`head.*` or `network.*`; `backbone.*` if the name does not give those; and what training or a segmenter adds."""
     sections: dict[str, Any] = field(default_factory=dict)
-    """The rest of the header: `training`, `lineage`, `merge` and `segmenter`."""
+    """The rest of the header: `training`, `lineage`, `seen`, `merge` and `segmenter`."""
 
     @property
     def weights(self) -> dict[str, Tensor]:
@@ -33,7 +35,7 @@ class Checkpoint:
         return dict(self.sections.get("training", {}).get("settings", {}))
 
     def save(self, path: Path) -> None:
-        header = {"format": FORMAT, "version": VERSION, "architecture": asdict(self.architecture)}
+        header = FILE_FORMAT.header() | {"architecture": asdict(self.architecture)}
         write_tensors(path, self.tensors, header | self.sections)
 
     @classmethod
@@ -42,17 +44,16 @@ class Checkpoint:
         tensors, header = open_tensors(path)
         if header is None and under("hpn_learner", tensors) and under("backbone", tensors):
             return from_released(require_finite(tensors, path))
-        if not isinstance(header, dict) or header.pop("format", None) != FORMAT:
+        if not FILE_FORMAT.is_named_by(header):
             raise InputError(
                 f"{path} is a checkpoint for another model. Give one that fewshot, released PATNet or HSNet wrote; "
                 "a backbone's weights go in --backbone-weights."
             )
+        sections = {key: value for key, value in header.items() if key not in ("format", "version", "architecture")}
         try:
-            version = convert(header.pop("version", None), Version, "version")
-            if version > VERSION:
-                raise InputError(f"{path} was written by a newer fewshot. Upgrade fewshot to open it.")
-            architecture = convert(header.pop("architecture", None), Architecture, "architecture")
-            check_contents(architecture, require_finite(tensors, path), header)
+            version = FILE_FORMAT.read_version(header, path)
+            architecture = convert(header.get("architecture"), Architecture, "architecture")
+            check_contents(architecture, require_finite(tensors, path), sections)
         except InputError:
             raise
         except ValueError as error:
@@ -60,9 +61,9 @@ class Checkpoint:
                 f"{path} has a damaged header, or one that this fewshot does not know: {str(error)[:300].rstrip('.')}. "
                 "Copy it again, or upgrade."
             ) from error
-        if version == 1 and "segmenter" in header:
+        if version == 1 and "segmenter" in sections:
             architecture = replace(architecture, tfi="none")  # It goes on predicting what it did when it was saved.
-        return cls(architecture, tensors, header)
+        return cls(architecture, tensors, sections)
 
 
 def from_released(state: dict[str, Tensor]) -> Checkpoint:

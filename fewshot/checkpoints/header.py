@@ -22,7 +22,6 @@ def range_of(setting: str) -> Meta:
     return Meta(ge=low, le=high)
 
 
-Version = Annotated[int, Meta(ge=1)]
 Size = Annotated[int, range_of("size")]
 Tap = Annotated[int, Meta(ge=0, le=1000)]
 Level = Annotated[int, Meta(ge=0, le=LEVELS - 1)]

@@ -17,7 +17,7 @@ from fewshot.inference.labellings import from_logits
 from fewshot.inference.legend import Legend
 from fewshot.inference.logits import Patch
 from fewshot.inference.prediction import Prediction
-from fewshot.inference.queries import Query, as_many, is_one_image, read_ahead
+from fewshot.inference.queries import DecodedQuery, as_many, is_one_image, read_ahead
 from fewshot.settings import NetworkSettings, SceneModelSettings
 from hypercorr.normalizers import Factory
 
@@ -93,11 +93,11 @@ class SceneSegmenter:
         scale = None if isinstance(sources, Iterator) else shared_scale(list(sources))
         yield from map(self._segment, read_ahead(lambda source: self._read(source, scale), sources, workers=1))
 
-    def _read(self, source: ImageLike, scale: IntensityScale | None) -> Query:
+    def _read(self, source: ImageLike, scale: IntensityScale | None) -> DecodedQuery:
         image = read_image(source, scale=scale)
-        return Query(image, self.ensemble.view(image))
+        return DecodedQuery(image, self.ensemble.view(image))
 
-    def _segment(self, query: Query) -> Prediction:
+    def _segment(self, query: DecodedQuery) -> Prediction:
         compute = partial(self._predict_patches, query.view)
         return Prediction(query.image, from_logits(compute(), compute, query.image.shape[:2], self.legend), self.legend)
 

@@ -21,7 +21,7 @@ MOST_CHANNELS = 4
 
 
 @dataclass(frozen=True)
-class Query:
+class DecodedQuery:
     image: np.ndarray
     """H×W×3 uint8"""
     view: Tensor
@@ -39,26 +39,38 @@ def as_many(images: Any) -> Iterable[ImageLike]:
     return [images] if is_one_image(images) else images
 
 
-def read_ahead(read: Callable[[ImageLike], Query], sources: Iterable[ImageLike], workers: int) -> Iterator[Query]:
+def read_ahead(
+    read: Callable[[ImageLike], DecodedQuery], sources: Iterable[ImageLike], workers: int
+) -> Iterator[DecodedQuery]:
     """`map(read, sources)` in threads, ahead by at most two images for each worker and `PIXELS_IN_HAND`."""
-    pending: deque[Future[Query]] = deque()
+    pending: deque[Future[DecodedQuery]] = deque()
     pixels: deque[int] = deque()
+
+    def take_oldest() -> DecodedQuery:
+        pixels.popleft()
+        return pending.popleft().result()
+
     pool = ThreadPoolExecutor(workers)
     try:
         for source in sources:
-            pixels.append(count_pixels(source))
-            pending.append(pool.submit(read, source))
+            needed = count_pixels(source)
+            while pending and sum(pixels) + needed > PIXELS_IN_HAND:
+                yield take_oldest()
+            if needed > PIXELS_IN_HAND:
+                yield read(source)  # Memory that another thread has freed is not reused by this one.
+            else:
+                pending.append(pool.submit(read, source))
+                pixels.append(needed)
             del source  # It may be a large array, and must not outlive its prediction.
-            while len(pending) > 2 * workers or sum(pixels) > PIXELS_IN_HAND:
-                pixels.popleft()
-                yield pending.popleft().result()
+            if len(pending) > 2 * workers:
+                yield take_oldest()
         while pending:
-            yield pending.popleft().result()
+            yield take_oldest()
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def take_batch(queries: Iterator[Query], most: int) -> list[Query]:
+def take_batch(queries: Iterator[DecodedQuery], most: int) -> list[DecodedQuery]:
     """The next `most` queries, or fewer once they pass `PIXELS_IN_HAND`."""
     batch, pixels = [], 0
     for query in queries:

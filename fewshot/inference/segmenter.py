@@ -20,8 +20,8 @@ from fewshot.inference.labellings import Drawn
 from fewshot.inference.legend import Legend
 from fewshot.inference.originals import find_original
 from fewshot.inference.prediction import Prediction
-from fewshot.inference.predictor import Predictor
-from fewshot.inference.queries import Query, as_many, is_one_image, read_ahead, take_batch
+from fewshot.inference.prepared import PreparedMethod
+from fewshot.inference.queries import DecodedQuery, as_many, is_one_image, read_ahead, take_batch
 from fewshot.inference.saving import pack_supports, unpack_supports
 from fewshot.inference.supports import Names, Supports, from_annotated, from_pairs, read_supports
 from fewshot.inference.tiling import SMALLEST_TILE, is_panorama, is_shaped_like
@@ -39,14 +39,14 @@ class Fitted:
 
     def __init__(self, method: Method, supports: Supports, tile: int | None) -> None:
         self.supports = supports
-        self._on_views = Predictor(method, supports.views, supports.legend)
+        self._on_views = PreparedMethod(method, supports.views, supports.legend)
         self._on_pieces = self._on_views
         if supports.pieces and tile is None:
-            self._on_pieces = Predictor(method, supports.pieces, supports.legend)
-        self.usual = self.predictor_for(supports.views.shape)
+            self._on_pieces = PreparedMethod(method, supports.pieces, supports.legend)
+        self.usual = self.prepared_for(supports.views.shape)
         self.usual.prepare()
 
-    def predictor_for(self, shape: Sequence[int]) -> Predictor:
+    def prepared_for(self, shape: Sequence[int]) -> PreparedMethod:
         """Panoramas teach whole only if the query is squashed alike."""
         support = self.supports.views.shape
         return self._on_views if is_panorama(support) and is_shaped_like(shape, support) else self._on_pieces
@@ -68,6 +68,7 @@ class Segmenter:
         normalizer: needed only for a checkpoint with a normalizer of your own: that class.
         tfi: test-time adaptation: "paper", "search" or "support"; False turns it off. By default our own PATNet
             checkpoints use "support", and others none.
+        checkpoint: what `weights` holds, if it has been read already.
         **settings: the other model flags of the command line: backbone_weights, pretrained, taps, levels, size,
             combine, tfi_lr, precision and device.
     """
@@ -81,6 +82,7 @@ class Segmenter:
         tile: int | None = None,
         normalizer: str | Factory | None = None,
         tfi: str | Literal[False] | None = None,
+        checkpoint: Checkpoint | None = None,
         **settings: Any,
     ) -> None:
         if tile is True or (tile and tile < SMALLEST_TILE):
@@ -88,7 +90,8 @@ class Segmenter:
         name, module = (None, backbone) if isinstance(backbone, nn.Module) else (backbone, None)
         label, factory = (None, normalizer) if callable(normalizer) else (normalizer, None)
         chosen = PredictorSettings.of(method=method, load=weights, backbone=name, normalizer=label, **settings)
-        self.model = build_model(chosen, module, factory).adapting("none" if tfi is False else tfi, chosen.tfi_lr)
+        model = build_model(chosen, module, factory, checkpoint=checkpoint)
+        self.model = model.adapting("none" if tfi is False else tfi, chosen.tfi_lr)
         self.tile = None if tile is None else int(tile)
         self._fitted: Fitted | None = None
 
@@ -185,7 +188,7 @@ class Segmenter:
             raise InputError(f"{path} holds supports of size {checkpoint.architecture.size}. Leave the size out.")
         supports, tile = unpack_supports(checkpoint)
         settings.setdefault("tile", tile)
-        return cls(weights=path, **settings)._prepare(supports)
+        return cls(weights=path, checkpoint=checkpoint, **settings)._prepare(supports)
 
     def _prepare(self, supports: Supports) -> "Segmenter":
         self._fitted = Fitted(self.model.method, supports, self.tile)
@@ -200,12 +203,12 @@ class Segmenter:
     def _supports(self) -> Supports:
         return self._require_fitted().supports
 
-    def _read(self, source: ImageLike) -> Query:
+    def _read(self, source: ImageLike) -> DecodedQuery:
         image = read_image(source, scale=self.intensity_scale)
-        return Query(image, view_of(image, self.model.architecture.size))
+        return DecodedQuery(image, view_of(image, self.model.architecture.size))
 
-    def _segment(self, batch: list[Query]) -> list[Prediction]:
+    def _segment(self, batch: list[DecodedQuery]) -> list[Prediction]:
         fitted, predictions = self._require_fitted(), []
-        for predictor, queries in groupby(batch, key=lambda query: fitted.predictor_for(query.image.shape)):
-            predictions += predictor.predict(list(queries), self.tile)
+        for prepared, queries in groupby(batch, key=lambda query: fitted.prepared_for(query.image.shape)):
+            predictions += prepared.predict(list(queries), self.tile)
         return predictions

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from episodes.catalog import open_dataset
+from episodes.images import read_image
 from episodes.sampling.episode_list import EpisodeList
 from fewshot import Segmenter
 from fewshot.checkpoints.file import Checkpoint
@@ -32,6 +33,23 @@ def test_saved_segmenter(version):
     prediction = segmenter.predict(image)
     assert prediction.classes == {1: "nucleus", 2: "fibre", 3: "red cell"}
     assert overlap(prediction.mask > 0, labels > 0) > 0.6
+
+
+def test_saved_segmenter_version_3():
+    segmenter = Segmenter.load(HERE / "segmenter-3.safetensors", backbone=BACKBONE)
+    image, labels = deep_strip()
+    assert (segmenter.legend.values, segmenter.legend.background) == ([0, 1], 255)
+    assert (segmenter.support_label(read_image(image, scale=segmenter.intensity_scale)).mask == labels).all()
+    assert overlap(segmenter.predict(image[:, :32]).mask == 1, labels[:, :32] == 1) > 0.8
+
+
+def deep_strip():
+    """The support of version 3: a 16-bit panorama with a class 0 and some ignored pixels."""
+    labels = np.zeros((32, 96), np.uint8)
+    labels[8:24, 8:56] = 1
+    image = 300 + 7 * (np.arange(labels.size).reshape(labels.shape) % 23) + 900 * labels.astype(int)
+    labels[:, -4:] = 255
+    return image.astype(np.uint16), labels
 
 
 def unpacked(name, path):

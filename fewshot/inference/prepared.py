@@ -14,7 +14,7 @@ from fewshot.inference.labellings import from_logits
 from fewshot.inference.legend import Legend
 from fewshot.inference.logits import Patch
 from fewshot.inference.prediction import Prediction
-from fewshot.inference.queries import Query
+from fewshot.inference.queries import DecodedQuery
 from fewshot.inference.scene_detection import SceneDetector
 from fewshot.inference.stitching import stitch
 from fewshot.inference.tiling import Tiling, is_panorama, is_shaped_like, panorama_piece
@@ -27,20 +27,20 @@ LARGEST_BATCH = 16
 BATCH_LOGITS = 2**26
 
 
-class Predictor:
+class PreparedMethod:
     def __init__(self, method: Method, supports: Views, legend: Legend) -> None:
         self.method, self.supports, self.legend = method, supports, legend
         self.size = supports.images.shape[-1]
         self._detector = SceneDetector(method.backbone, supports)
-        self._prepared: Any = None
+        self._state: Any = None
 
     @torch.no_grad()
     def prepare(self) -> Any:
         """Do the work that needs no query, unless it is done."""
-        if self._prepared is None:
+        if self._state is None:
             images, labels = self.supports.images[None], self.supports.labels[None]
-            self._prepared = self.method.prepare(images, labels, len(self.legend.names))
-        return self._prepared
+            self._state = self.method.prepare(images, labels, len(self.legend.names))
+        return self._state
 
     @cached_property
     def batch_size(self) -> int:
@@ -48,7 +48,7 @@ class Predictor:
             suits_device = self.method.backbone.compute.at_once(self.supports.images)
         return max(1, min(LARGEST_BATCH, suits_device, BATCH_LOGITS // (self.legend.planes * self.size**2)))
 
-    def predict(self, queries: Sequence[Query], tile: int | None) -> list[Prediction]:
+    def predict(self, queries: Sequence[DecodedQuery], tile: int | None) -> list[Prediction]:
         """`tile` is as `Segmenter` takes it."""
         planned = [(query, self._choose_tiling(query, tile)) for query in queries]
         # Queries that are taken whole go through the model together.
@@ -61,7 +61,7 @@ class Predictor:
             predictions.append(Prediction(query.image, labelling, self.legend))
         return predictions
 
-    def _choose_tiling(self, query: Query, tile: int | None) -> Tiling:
+    def _choose_tiling(self, query: DecodedQuery, tile: int | None) -> Tiling:
         shape, support = query.image.shape, self.supports.shape
         if tile is not None:
             return Tiling.cover(shape, (tile, tile)) if tile else Tiling.whole(shape)
