@@ -13,8 +13,8 @@ from hypercorr.methods.ridge.detail import Detail, Lessons, fit_detail
 from hypercorr.methods.ridge.regression import Regression, regress
 from hypercorr.methods.ridge.score_maps import cut
 
-GROUP_BYTES = 200 * 2**20  # Of tokens: 34 supports at the default size. The regression makes two copies of a group.
-KEPT_BYTES = 640 * 2**20  # Tokens are read twice. Beyond these, those of 100 supports, the backbone runs again.
+GROUP_BYTES = 160 * 2**20  # Of tokens: 26 supports at the default size, or 5 at the largest.
+KEPT_BYTES = 640 * 2**20  # Of tokens: 100 supports' at the default size. With more, the backbone runs twice on each.
 THIN_BELOW = 0.5  # A class is thin if it fills less than this share of its tokens.
 EXEMPLARS = 128  # Tokens of each class with which a query's are compared.
 DETAIL_SUPPORTS = 16  # A thin class's pixel classifier draws a fixed number of samples, from at most this many.
@@ -40,14 +40,14 @@ class SupportTokens:
         self.grid, self.width = self.first.shape[1:3], self.first.shape[3]
         image_bytes = self.first[0].nbytes
         self.groups = slices(len(images), max(len(self.first), GROUP_BYTES // image_bytes))
-        self.most_kept = KEPT_BYTES // image_bytes
+        self.all_fit = len(images) * image_bytes <= KEPT_BYTES
         self.kept: dict[int, Tensor] = {}
 
     def __iter__(self) -> Iterator[tuple[slice, Tensor]]:
         """→ which supports each group has, and their tokens [k, h, w, D]."""
         for index, group in enumerate(self.groups):
             tokens = self.kept[index] if index in self.kept else self._extract_group(group)
-            if group.stop <= self.most_kept:
+            if self.all_fit:
                 self.kept[index] = tokens
             yield group, tokens
 
