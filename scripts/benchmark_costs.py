@@ -15,7 +15,7 @@ from tables import median_seconds
 from torch import Tensor
 
 from episodes.augment import RECIPES, make_recipe
-from fewshot.models.build import build_model
+from fewshot.models.build import build_trainable
 from fewshot.models.model import Model
 from fewshot.settings import ModelSettings
 from hypercorr.adaptation import ADAPTATIONS
@@ -30,7 +30,7 @@ SIZE = 400
 
 
 def patnet(device: str, normalizer: str = "none") -> Model:
-    return build_model(ModelSettings(method="patnet", normalizer=normalizer, device=device), seed=0)
+    return build_trainable(ModelSettings(method="patnet", normalizer=normalizer, device=device), seed=0)
 
 
 def episodes(count: int) -> list[Episode]:

@@ -72,12 +72,12 @@ def throughput(device: str, precision: str) -> Figures:
 
 def our_episode(device: str, precision: str, backbone: str, size: int, shots: int, repeats: int, tfi: str) -> Figures:
     from fewshot import Segmenter
-    from fewshot.models.build import build_model
+    from fewshot.models.build import build_trainable
     from fewshot.settings import ModelSettings
 
     with tempfile.TemporaryDirectory() as folder:
         weights = Path(folder, "untrained.safetensors")
-        build_model(ModelSettings(method="patnet", backbone=backbone), seed=0).checkpoint({}).save(weights)
+        build_trainable(ModelSettings(method="patnet", backbone=backbone), seed=0).checkpoint({}).save(weights)
         segmenter = Segmenter(weights=weights, size=size, precision=precision, device=device, tfi=tfi)
 
     def whole(episode: Any) -> np.ndarray:
@@ -114,10 +114,10 @@ def default_method(device: str, precision: str, repeats: int) -> Figures:
 
 def our_training_arithmetic(device: str) -> Figures:
     """GFLOP of one image's features, and of the head's work in evaluating and in training on one episode."""
-    from fewshot.models.build import build_model
+    from fewshot.models.build import build_trainable
     from fewshot.settings import ModelSettings
 
-    method = build_model(ModelSettings(method="patnet", device=device), seed=0).method
+    method = build_trainable(ModelSettings(method="patnet", device=device), seed=0).method
     image, mask = (torch.from_numpy(each)[None] for each in next(scenes(400)))
     image = image.permute(0, 3, 1, 2)
 

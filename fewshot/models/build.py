@@ -1,5 +1,7 @@
 """From settings, or a checkpoint, to a method that is ready to run: resolve its architecture, create it, load it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from fewshot.models.shipped import BACKBONES, with_shipped_weights
 from fewshot.settings import ModelSettings
 from hypercorr.backbone import Backbone
 from hypercorr.compute import Compute
+from hypercorr.errors import DownloadError, ModelError
 from hypercorr.methods import METHODS, Method
 from hypercorr.normalizers import Factory
 
@@ -26,8 +29,6 @@ def build_model(
     normalizer: Factory | None = None,
     *,
     checkpoint: Checkpoint | None = None,
-    seed: int | None = None,
-    meta: bool = False,
 ) -> Model:
     """A model to predict with, not yet `adapting`. A method that needs training must have trained weights.
 
@@ -35,8 +36,6 @@ def build_model(
         module, normalizer: stand in for the backbone and the normalizer that the settings name.
         checkpoint: what `settings.load` holds, if the caller has read it already.
     """
-    if seed is not None:
-        return build_trainable(settings, seed=seed, meta=meta)
     if module is None:
         settings = with_shipped_weights(settings)
     checkpoint = checkpoint or (Checkpoint.read(settings.load) if settings.load else None)
@@ -120,7 +119,9 @@ def create_backbone(
         state = read_tensors(settings.backbone_weights)[0]
     source = architecture.backbone if module is None else module
     pretrained = settings.pretrained or checkpoint is not None
-    backbone = Backbone(source, settings.taps or architecture.taps, state=state, pretrained=pretrained, compute=compute)
+    taps = settings.taps or architecture.taps
+    with naming_weights_flag():
+        backbone = Backbone(source, taps, state=state, pretrained=pretrained, compute=compute)
     if architecture.backbone_checksum not in (None, backbone.checksum):
         raise InputError(
             f"{settings.load} was made with other weights for {architecture.backbone} than "
@@ -129,6 +130,15 @@ def create_backbone(
     if architecture.taps and backbone.taps != architecture.taps:
         raise InputError(f"{settings.load} was made with taps {architecture.taps}. Leave --taps out.")
     return backbone
+
+
+@contextmanager
+def naming_weights_flag() -> Iterator[None]:
+    """If a backbone cannot be downloaded, say how to give a file of its weights."""
+    try:
+        yield
+    except DownloadError as error:
+        raise ModelError(f"{error} Name the file with --backbone-weights (in Python, backbone_weights=).") from error
 
 
 def load_method(method: Method, checkpoint: Checkpoint, path: Path | None) -> None:

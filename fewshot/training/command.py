@@ -10,14 +10,14 @@ from episodes.sampling.loader import Augmentation
 from episodes.sampling.sampler import Episode, Sampler, with_enough_images
 from fewshot.checkpoints.seen import record_seen
 from fewshot.cli.data import only_benchmark
-from fewshot.models.build import build_model
+from fewshot.models.build import build_trainable
 from fewshot.models.feature_cache import attach_cache
 from fewshot.runs import kinds
 from fewshot.runs.console import say
 from fewshot.settings import TrainSettings
 from fewshot.training.episodic import EpisodicTask
 from fewshot.training.loop import BEST
-from fewshot.training.meta import MetaLearning, import_learn2learn
+from fewshot.training.meta import import_learn2learn
 from fewshot.training.run import TrainingRun, length, open_training
 
 VALIDATION_EPISODES = 300
@@ -50,15 +50,14 @@ def train_in(run: TrainingRun, settings: TrainSettings) -> Path:
     validation = validation_episodes(settings)
 
     method = settings.method or (None if run.start else "patnet")
-    model = build_model(replace(settings, load=run.start, method=method), seed=settings.seed, meta=bool(settings.meta))
+    asked = replace(settings, load=run.start, method=method)
+    model = build_trainable(asked, seed=settings.seed, meta=bool(settings.meta), checkpoint=run.earlier)
     model = replace(model, architecture=replace(model.architecture, tfi=None, tfi_lr=None))
     built = model.architecture
     if not model.method.needs_training:
         raise InputError(f"{built.method} has nothing to train. Use it directly in `fewshot segment` or `evaluate`.")
     normalizer = built.options.get("normalizer")
     settings = replace(settings, method=built.method, backbone=built.backbone, size=built.size, normalizer=normalizer)
-    if settings.meta:
-        model.method.adaptation = MetaLearning(settings.meta)  # type: ignore[assignment]
     if settings.views or not settings.augment:
         attach_cache(model.method.backbone, settings.cache_gb, len(dataset.samples) * max(1, settings.views))
 

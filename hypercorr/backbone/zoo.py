@@ -16,7 +16,7 @@ from huggingface_hub.errors import HfHubHTTPError
 from torch import Tensor, nn
 
 from hypercorr.backbone.rules import Maps, rule_for
-from hypercorr.errors import ModelError
+from hypercorr.errors import DownloadError, ModelError
 
 # A bare name means the weights that the papers use, which are torchvision's, not timm's default.
 PAPER_NETWORKS = ("resnet18", "resnet34", "resnet50", "resnet101", "vgg16")
@@ -74,10 +74,7 @@ def create_network(name: str, pretrained: bool, state: Mapping[str, Tensor] | No
         file = f"{WEIGHTS_FILE} from https://huggingface.co/{repository}" if repository else "a file of its weights"
         copy = f", or copy {cached_folder(repository)} from a machine that has used it" if repository else ""
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise ModelError(
-            f"Could not get the backbone {name} ({reason}). Bring {file}, put it anywhere and name it with "
-            f"--backbone-weights (in Python, backbone_weights=){copy}."
-        ) from error
+        raise DownloadError(f"Could not get the backbone {name} ({reason}). Bring {file}{copy}.") from error
     if state is not None:
         load_state(network, state, name)
     return network

@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from fewshot import InputError, Segmenter
 from fewshot.checkpoints.file import VERSION, Checkpoint, from_released
 from fewshot.checkpoints.tensor_files import read_tensors, write_tensors
-from fewshot.models.build import build_model
+from fewshot.models.build import build_trainable
 from fewshot.settings import ModelSettings
 from hypercorr.backbone import Backbone
 from hypercorr.backbone.zoo import create_network
@@ -54,7 +54,7 @@ def test_a_released_resnet101_is_recognised():
 
 def test_a_local_backbone_travels_in_the_checkpoint(tmp_path):
     torch.save(random_network("resnet18").state_dict(), tmp_path / "mine.pth")
-    model = build_model(
+    model = build_trainable(
         ModelSettings(method="hsnet", backbone="resnet18", backbone_weights=tmp_path / "mine.pth"), seed=0
     )
     model.checkpoint({}).save(tmp_path / "model")
@@ -63,7 +63,7 @@ def test_a_local_backbone_travels_in_the_checkpoint(tmp_path):
 
 
 def test_other_backbone_weights_than_in_training_are_refused(tmp_path):
-    saved = build_model(ModelSettings(method="hsnet", backbone="resnet18", pretrained=False), seed=5).checkpoint({})
+    saved = build_trainable(ModelSettings(method="hsnet", backbone="resnet18", pretrained=False), seed=5).checkpoint({})
     head_only = {key: value for key, value in saved.tensors.items() if key.startswith("head.")}
     replace(saved, tensors=head_only).save(tmp_path / "model")
     save_file(random_network("resnet18").state_dict(), tmp_path / "other.safetensors")

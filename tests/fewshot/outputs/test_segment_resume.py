@@ -11,7 +11,7 @@ from PIL import Image
 
 from episodes.scenes import ClassTable
 from fewshot.closed_set.model import new_model
-from fewshot.models.build import build_model
+from fewshot.models.build import build_trainable
 from fewshot.outputs import pipeline
 from fewshot.runs import kinds, run_folder
 from fewshot.settings import ModelSettings, NetworkSettings
@@ -192,7 +192,10 @@ def test_inputs_may_move_and_results_not_named_again_stay(segmented):
 
 def test_another_model_or_other_supports_are_refused_by_name(cells, capsys):
     for seed in (0, 1):
-        build_model(ModelSettings(method="patnet", backbone=BACKBONE), seed=seed).checkpoint({}).save(Path(str(seed)))
+        model = build_trainable(ModelSettings(method="patnet", backbone=BACKBONE), seed=seed)
+        model.checkpoint({}).save(Path(str(seed)))
+            Path(str(seed))
+        )
     start = (*SEGMENT, OUT, "--load", "0", "--tfi", "none", "--precision", "float32", "--query", "in/a.png", "--resume")
     fewshot(*start)
     before = files()

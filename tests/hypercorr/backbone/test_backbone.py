@@ -107,7 +107,7 @@ def test_without_a_network_the_message_says_which_file_to_bring(monkeypatch):
         raise OSError("no route")
 
     monkeypatch.setattr(timm.models._builder, "load_state_dict_from_hf", unreachable)
-    with pytest.raises(ModelError, match=r"model.safetensors from .*timm/resnet18.tv_in1k.*--backbone-weights"):
+    with pytest.raises(ModelError, match=r"model.safetensors from .*timm/resnet18.tv_in1k"):
         Backbone("resnet18")
 
 
