@@ -194,8 +194,6 @@ def test_another_model_or_other_supports_are_refused_by_name(cells, capsys):
     for seed in (0, 1):
         model = build_trainable(ModelSettings(method="patnet", backbone=BACKBONE), seed=seed)
         model.checkpoint({}).save(Path(str(seed)))
-            Path(str(seed))
-        )
     start = (*SEGMENT, OUT, "--load", "0", "--tfi", "none", "--precision", "float32", "--query", "in/a.png", "--resume")
     fewshot(*start)
     before = files()
