@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import tyro
 
 from episodes.errors import InputError
+from episodes.option_names import options_as_flags
 from fewshot import settings
 from fewshot.cli.config import with_config, with_resumed_flags
 from fewshot.runs.console import launched_rank, say
@@ -38,6 +39,7 @@ SHARED = {"train", "evaluate", "revt", "closed-set train", "closed-set evaluate"
 CONFIG_HELP = "--config FILE reads flags from a YAML or JSON file; those given here win."
 
 
+@options_as_flags()
 def main(arguments: Sequence[str] | None = None) -> None:
     words = list(sys.argv[1:] if arguments is None else arguments)
     name = next((name for name in COMMANDS if words[: len(name.split())] == name.split()), None)
