@@ -19,11 +19,11 @@ from episodes.label_options import LabelOptions
 from episodes.masks import resize_labels
 from episodes.masks.class_names import is_background
 from episodes.masks.encoding import MAX_CLASSES, Colour, check_class_count
+from episodes.option_names import spell_option
 
 IMAGE_FOLDERS = ("images", "image", "imgs", "img")
 # LabelMe's name for pixels to ignore. Among drawn shapes "void" is a class like any other, such as a hole in a weld.
 IGNORED_SHAPE = "__ignore__"
-UNANNOTATED = "it has no annotation; if it shows no class, --unannotated-as-background teaches it as background"
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,11 @@ class AnnotatedSample(Sample):
 def is_object(name: str) -> bool:
     """Whether a drawn shape of this name shows a class."""
     return name != IGNORED_SHAPE and not is_background(name)
+
+
+def skip_unannotated(image: Path | str) -> Skipped:
+    option = spell_option("unannotated_as_background", True)
+    return Skipped(str(image), f"it has no annotation; if it shows no class, {option} teaches it as background")
 
 
 def values_for(names: Mapping[int, str], samples: Iterable[Sample], path: Path) -> dict[str, int]:

@@ -8,7 +8,6 @@ from typing import Any
 from episodes.annotations.base import (
     IGNORED_SHAPE,
     IMAGE_FOLDERS,
-    UNANNOTATED,
     Annotated,
     ImageFinder,
     Options,
@@ -17,6 +16,7 @@ from episodes.annotations.base import (
     has_keys,
     json_files,
     reporting_malformed,
+    skip_unannotated,
     values_for,
 )
 from episodes.annotations.regions import (
@@ -28,7 +28,6 @@ from episodes.annotations.regions import (
     polygon_region,
     run_length_region,
 )
-from episodes.dataset import Skipped
 from episodes.errors import InputError
 from episodes.files.listing import composed, name_key, real_path
 from episodes.files.text import read_json
@@ -78,7 +77,7 @@ def read(path: Path, options: Options) -> Annotated:
             if image in samples:
                 raise InputError(f"{file} lists two images that are both {image}. Give each its own file name.")
             samples[image] = _sample(entry, annotations.get(str(entry["id"]), []), names, image, file)
-        skipped = [Skipped(entry["file_name"], UNANNOTATED) for entry in left_out]
+        skipped = [skip_unannotated(entry["file_name"]) for entry in left_out]
         unused_images = [image for item in skipped if (image := finder.find(item.what, folders))]
 
     # Roboflow lists an unused parent category, often under the name of one that is used.

@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from episodes.annotations import folders, pairing
-from episodes.annotations.base import UNANNOTATED, Annotated, AnnotatedSample, Options, build_dataset, sample_id
-from episodes.dataset import Skipped
+from episodes.annotations.base import Annotated, AnnotatedSample, Options, build_dataset, sample_id, skip_unannotated
 from episodes.images import image_shape
 
 LAYOUTS = (
@@ -37,6 +36,6 @@ def read(path: Path, options: Options) -> Annotated:
         if options.labels.unannotated_as_background:
             samples.append(BackgroundSample(id=sample_id(image, found.image_folder), classes=(), image=image))
         else:
-            skipped.append(Skipped(str(image), UNANNOTATED))
+            skipped.append(skip_unannotated(image))
     dataset = build_dataset(path, masked.dataset.classes, samples, skipped)
     return replace(masked, dataset=dataset, files=(*masked.files, *found.unannotated))

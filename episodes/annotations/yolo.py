@@ -10,7 +10,6 @@ import yaml
 from episodes.annotations.base import (
     IGNORED_SHAPE,
     IMAGE_FOLDERS,
-    UNANNOTATED,
     Annotated,
     Options,
     build_dataset,
@@ -18,6 +17,7 @@ from episodes.annotations.base import (
     images_by_id,
     reporting_malformed,
     sample_id,
+    skip_unannotated,
     values_for,
 )
 from episodes.annotations.regions import Region, RegionSample, Shape, box_region, classes_among, polygon_region
@@ -77,7 +77,7 @@ def read(path: Path, options: Options) -> Annotated:
             lines[key] = own
             options.check_count(len(lines), path)
         else:
-            skipped.append(Skipped(str(image), UNANNOTATED))
+            skipped.append(skip_unannotated(image))
     lengths = {len(line.coordinates) for own in lines.values() for line in own}
     if lengths == {_BOX_NUMBERS}:
         raise InputError(f"{folders.labels} holds only boxes. Export it with polygons (YOLO segmentation).")

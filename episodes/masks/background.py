@@ -13,6 +13,7 @@ from episodes.label_options import BackgroundLike
 from episodes.masks.class_names import is_background
 from episodes.masks.colours import GREY, SMALL_INDEX, WHITE, is_grey
 from episodes.masks.values import VIRIDIS_LOW, MaskSet
+from episodes.option_names import spell_option
 
 NO_VALUE = -(1 << 40)
 """Stands for a background that is no value of the masks, because it is transparent or absent."""
@@ -45,7 +46,7 @@ def parse_background(given: BackgroundLike) -> Background:
         colour = int.from_bytes(bytes(channels), "big")
         return Background(text, colour // GREY if is_grey(colour) else None, colour)
     raise InputError(
-        f"--background is {text!r}, which is neither a mask value nor a colour. "
+        f"{spell_option('background')} is {text!r}, which is neither a mask value nor a colour. "
         "Give one such as 255, white, '#440154' or 68,1,84, or none."
     )
 
@@ -67,8 +68,8 @@ def find_given(masks: MaskSet, given: Background, palette: Mapping[int, int]) ->
 
 def absent_error(masks: MaskSet, given: Background) -> InputError:
     return InputError(
-        f"--background is {given.text}, which no mask holds. {masks.fullest().name} and the rest mostly hold "
-        f"{_list_commonest(masks)}. Give one of those."
+        f"{spell_option('background')} is {given.text}, which no mask holds. {masks.fullest().name} and the rest "
+        f"mostly hold {_list_commonest(masks)}. Give one of those."
     )
 
 
@@ -85,11 +86,11 @@ def guess_background(masks: MaskSet, named: Mapping[int, str], may_refuse: bool)
     if guess in named or doubt in named:
         return 0
     if doubt is not None and may_refuse:
-        other = "transparent if black is a paint" if doubt == 0 else "none if every value is a class"
+        other, case = ("transparent", "black is a paint") if doubt == 0 else ("none", "every value is a class")
         raise InputError(
             f"The background of {masks.holder(doubt)} is in doubt: the masks mostly hold {_list_commonest(masks)}. "
-            f"Name it, as in --background '{masks.spell(doubt)}', or pass --background {other} "
-            "(in Python, background=)."
+            f"Name it, as in {spell_option('background', masks.spell(doubt) if masks.in_colour else doubt)}, "
+            f"or pass {spell_option('background', other)} if {case}."
         )
     return guess
 

@@ -10,8 +10,9 @@ from episodes.masks.colours import Colour, as_triple
 from episodes.masks.lookup import Lookup
 from episodes.masks.meaning import Meaning
 from episodes.masks.naming import only_class
-from episodes.masks.objects import MAX_CLASSES, OBJECTS_HINT
+from episodes.masks.objects import MAX_CLASSES, suggest_objects
 from episodes.masks.values import MaskSet
+from episodes.option_names import spell_option
 
 __all__ = ["MAX_CLASSES", "Colour", "Encoding", "check_class_count", "number_classes"]
 
@@ -76,7 +77,7 @@ def _check_members(members: list[int], meaning: Meaning, names: Names) -> None:
         )
     if members:
         where = f"the masks, most of all in {masks.fullest().name}"
-        check_class_count(len(members), where, OBJECTS_HINT.removesuffix("."))
+        check_class_count(len(members), where, suggest_objects().removesuffix("."))
     unnamed = [value for value in members if value not in meaning.named]
     if not meaning.named or not unnamed:
         return
@@ -84,15 +85,17 @@ def _check_members(members: list[int], meaning: Meaning, names: Names) -> None:
     if masks.in_colour:
         raise InputError(
             f"{holder} holds the colour {masks.spell(value)}, which {names.source} does not name. "
-            "Add a line for it, or pass it as --background."
+            f"Add a line for it, or pass it as {spell_option('background')}."
         )
     fix = "Add"
     if names.from_file and is_class(meaning.named.get(0, "background")):
-        fix = "Its first line names index 0: if that is background, start it with `background` or pass --background 0."
-        fix += " Otherwise add"
+        fix = (
+            "Its first line names index 0: if that is background, start it with `background` or pass "
+            f"{spell_option('background', 0)}. Otherwise add"
+        )
     raise InputError(
         f"{holder} holds index {value}, which {names.source} does not name. {fix} the missing name, or make {value} "
-        f"the ignore index (--ignore-index {value}). {OBJECTS_HINT}"
+        f"the ignore index ({spell_option('ignore_index', value)}). {suggest_objects()}"
     )
 
 
@@ -104,7 +107,8 @@ def _name_classes(members: list[int], meaning: Meaning, names: Names) -> tuple[s
         if len(names.in_order) != len(classes):
             raise InputError(
                 f"{names.source} lists {len(names.in_order)} classes, but the masks show {len(classes)}: "
-                f"{', '.join(classes)}. Add a mask for each class, or give a dict from index to name. {OBJECTS_HINT}"
+                f"{', '.join(classes)}. Add a mask for each class, or give a dict from index to name. "
+                f"{suggest_objects()}"
             )
         classes = list(names.in_order)
     if repeated := [name for name in classes if classes.count(name) > 1]:
@@ -139,5 +143,6 @@ def _describe_roles(meaning: Meaning) -> list[str]:
     if meaning.background != 0 and meaning.background in masks.found:
         notes.append(f"{masks.spell(meaning.background)} is the background.")
     elif 0 in masks.found - meaning.ignored and _is_class(0, meaning):
-        notes.append(f"{masks.spell(0)} is a class, not the background. If it is background, pass --background 0.")
+        fix = f"If it is background, pass {spell_option('background', 0)}."
+        notes.append(f"{masks.spell(0)} is a class, not the background. {fix}")
     return notes

@@ -18,6 +18,7 @@ from episodes.masks.strays import describe_strays, find_strays, whiten
 from episodes.masks.survey import Survey
 from episodes.masks.values import PASCAL_VOID, MaskSet, find_palette, read_as_colours, read_as_indices
 from episodes.masks.white import is_binary, is_white_void
+from episodes.option_names import spell_option
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -239,7 +240,8 @@ def _heed_no_data(meaning: Meaning, options: LabelOptions) -> Meaning:
     if not declared or 0 in meaning.ignored or (is_settled and meaning.background == 0):
         return replace(meaning, notes=tuple(notes))
     if len(meaning.masks.found - meaning.ignored - {0}) > 1:
-        notes.append(f"{declared[0]} declares 0 as no-data, so 0 is ignored. If it is background, pass --background 0.")
+        fix = f"If it is background, pass {spell_option('background', 0)}."
+        notes.append(f"{declared[0]} declares 0 as no-data, so 0 is ignored. {fix}")
         return replace(meaning, ignored=meaning.ignored | {0}, notes=tuple(notes))
     notes.append(f"{declared[0]} declares 0 as no-data, but beside a single class 0 is read as background.")
     named = {value: name for value, name in meaning.named.items() if value}

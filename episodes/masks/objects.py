@@ -8,9 +8,9 @@ from pathlib import Path
 from episodes.dataset import IGNORE
 from episodes.errors import InputError
 from episodes.masks.values import MaskSet
+from episodes.option_names import spell_option
 
 MAX_CLASSES = 254
-OBJECTS_HINT = 'If each value numbers one object, pass --mask-values objects (mask_values="objects").'
 
 # The share of values that are one patch each. Overlaps cut some objects in two, and most of all in a crowd.
 _MOSTLY_WHOLE, _WHOLE_IN_A_CROWD = 0.75, 0.5
@@ -54,9 +54,13 @@ def numbers_objects(masks: MaskSet, canvas: int, ignored: Collection[int], has_o
         return True
     raise InputError(
         f"In {masks.fullest().name} each value is a single patch, so the {len(all_ids)} values of the masks may be "
-        "classes, or may number the objects of one class. Say which with --mask-values classes or "
-        "--mask-values objects (in Python, mask_values=)."
+        "classes, or may number the objects of one class. Say which with "
+        f"{spell_option('mask_values', 'classes')} or {spell_option('mask_values', 'objects')}."
     )
+
+
+def suggest_objects() -> str:
+    return f"If each value numbers one object, pass {spell_option('mask_values', 'objects')}."
 
 
 def join_objects(masks: MaskSet, canvas: int, ignored: Collection[int]) -> MaskSet:

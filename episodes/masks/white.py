@@ -6,6 +6,7 @@ from itertools import pairwise
 from episodes.errors import InputError
 from episodes.masks.colours import SMALL_INDEX
 from episodes.masks.values import MaskSet
+from episodes.option_names import spell_option
 
 # Indices with less than this share of the pixels of both 0 and 255 may be dirt on a binary mask.
 _SUSPECT_SHARE = 0.01
@@ -48,7 +49,7 @@ def _refuse_doubt(masks: MaskSet, indices: list[int]) -> None:
         unused = min(set(range(1, len(indices) + 2)) - set(indices))
         raise InputError(
             f"{white} in {masks.holder(white)} may be the object, but beside the index {indices[0]} in "
-            f'{masks.holder(indices[0])} it would mean "ignore". If it does, pass --ignore-index {white}. If it is a '
-            f"class, pass another value to ignore, such as --ignore-index {indices[0]} or the unused {unused} "
-            "(in Python, ignore_index=)."
+            f'{masks.holder(indices[0])} it would mean "ignore". If it does, pass '
+            f"{spell_option('ignore_index', white)}. If it is a class, pass another value to ignore, such as "
+            f"{spell_option('ignore_index', indices[0])} or the unused {unused}."
         )

@@ -15,6 +15,7 @@ from episodes.annotations.splits import coco_splits, split_folders, yolo_splits
 from episodes.dataset import Dataset, Sample, Split
 from episodes.errors import InputError
 from episodes.label_options import LabelOptions
+from episodes.option_names import spell_option
 from episodes.readers.reader import DEFAULT_FOLD, MissingSplitError, classes_shown
 from episodes.readers.source import Source
 
@@ -96,8 +97,8 @@ def folder_of(split: Split, path: Path, folders: dict[Split, Path]) -> tuple[Pat
         return folders["train"], True
     if split not in folders:
         raise MissingSplitError(
-            f"{path} has no {split} folder with annotations. Add one, or point --datapath at one of its "
-            f"parts, such as {next(iter(folders.values()))}, to use all of that."
+            f"{path} has no {split} folder with annotations. Add one, or point {spell_option('datapath')} at "
+            f"one of its parts, such as {next(iter(folders.values()))}, to use all of that."
         )
     return folders[split], False
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from episodes.errors import InputError
 from episodes.files.locate import MAX_DEPTH, Listing, folders_above, list_folder, nearby_folders
 from episodes.label_options import DEFAULT_LABEL_OPTIONS, LabelOptions
+from episodes.option_names import spell_option
 from episodes.readers import custom
 from episodes.readers.reader import Reader
 from episodes.readers.source import Source
@@ -65,10 +66,11 @@ def not_found(benchmarks: Sequence[str], datapath: Path) -> InputError:
     lines = [f"{datapath} holds {what}." if datapath.exists() else f"{datapath} does not exist."]
     if above := _data_above(benchmarks, datapath):
         lines[0] += f" Did you mean {above}?"
+    option = spell_option("datapath")
     for name in benchmarks:
         if name == custom.CUSTOM:
-            lines += ["For custom, --datapath itself must hold:", *(f"  {layout}" for layout in custom.LAYOUTS)]
+            lines += [f"For custom, {option} itself must hold:", *(f"  {layout}" for layout in custom.LAYOUTS)]
         else:
-            lines.append(f"For {name}, --datapath or a folder up to {MAX_DEPTH} levels below it must hold one of:")
+            lines.append(f"For {name}, {option} or a folder up to {MAX_DEPTH} levels below it must hold one of:")
             lines += [f"  {layout}" for layout in READERS[name].layouts]
     return InputError("\n".join(lines))

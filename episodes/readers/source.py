@@ -6,6 +6,7 @@ from pathlib import Path
 
 from episodes.dataset import Dataset, Sample, Split
 from episodes.errors import InputError
+from episodes.option_names import spell_option
 from episodes.readers.reader import MissingSplitError, sorted_by_id
 
 
@@ -24,7 +25,8 @@ class Source:
         if split not in self.splits:
             raise MissingSplitError(
                 f"{self.name} is a target domain: all of it is test data, and it has no {split} split. Train on "
-                "pascal, or on your own images and masks with --benchmark custom --datapath <their folder>."
+                f"pascal, or on your own images and masks: pass {spell_option('benchmark', 'custom')}, and their "
+                f"folder as {spell_option('datapath')}."
             )
         if len(self.folds) == 1:
             fold = self.folds[0]
@@ -36,7 +38,7 @@ class Source:
             raise MissingSplitError(
                 f"{self.path} has no labelled image for the {split} split of {self.name}"
                 + (f" (skipped {len(dataset.skipped):,}, such as {first.what}, {first.why})" if first else "")
-                + ". Add the missing files, or point --datapath at the whole data set."
+                + f". Add the missing files, or point {spell_option('datapath')} at the whole data set."
             )
         return dataset
 

@@ -12,6 +12,7 @@ from episodes.errors import InputError
 from episodes.files.atomic import atomic_write
 from episodes.files.schema import parsed, require
 from episodes.files.text import read_json
+from episodes.option_names import spell_option
 from episodes.readers.folders import NAMES
 from episodes.sampling.sampler import MAX_SHOTS, Episode
 
@@ -73,7 +74,7 @@ class EpisodeList:
                 if name not in samples or class_name not in samples[name].classes:
                     raise InputError(
                         f"{self.path} needs image {name!r} of class {class_name!r}, which this copy of {benchmark} "
-                        "lacks. Point --datapath at the data that the list was made from."
+                        f"lacks. Point {spell_option('datapath')} at the data that the list was made from."
                     )
             return Episode(class_name, samples[query], tuple(samples[name] for name in supports))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from episodes.dataset import Dataset, Sample
 from episodes.errors import InputError
+from episodes.option_names import spell_option
 
 MAX_SHOTS = 100
 
@@ -41,10 +42,10 @@ class Sampler:
         if not self.members:
             raise InputError(f"{dataset.name} has no labelled image. `fewshot data check` says what was skipped.")
         if not 1 <= shots <= MAX_SHOTS:
-            raise InputError(f"--nshot must be from 1 to {MAX_SHOTS}, not {shots}.")
+            raise InputError(f"{spell_option('nshot')} must be from 1 to {MAX_SHOTS}, not {shots}.")
         name, fewest = min(self.members.items(), key=lambda item: len(item[1]))
         if len(fewest) <= shots:
-            lower = f"Use --nshot {len(fewest) - 1} or add" if len(fewest) > 1 else "Add"
+            lower = f"Use {spell_option('nshot', len(fewest) - 1)} or add" if len(fewest) > 1 else "Add"
             raise InputError(
                 f"Class {name!r} of {dataset.name} has {len(fewest)} image(s), such as {fewest[0].id}, but a "
                 f"{shots}-shot episode needs {shots + 1}. {lower} images of that class."

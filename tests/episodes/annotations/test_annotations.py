@@ -226,7 +226,7 @@ def test_coco_images_with_no_annotation_are_left_out_unless_asked_for(tmp_path):
     annotated = read_annotated(write(tmp_path, A | {"c.json": content}), max_images=1)
     (skipped,) = annotated.dataset.skipped
     assert [sample.id for sample in annotated.dataset.samples] == ["a.png"]
-    assert skipped.what == "b.png" and "--unannotated-as-background" in skipped.why
+    assert skipped.what == "b.png" and "unannotated_as_background=True" in skipped.why
 
     annotated = read_annotated(write(tmp_path, {"b.png": PICTURE}), LabelOptions(unannotated_as_background=True))
     assert [sample.classes for sample in annotated.dataset.samples] == [("cat",), ()]

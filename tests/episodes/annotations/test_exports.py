@@ -62,7 +62,7 @@ def test_an_export_gives_its_classes_and_leaves_out_what_is_not_labelled(tmp_pat
     assert (annotated.dataset.classes, annotated.values) == (("seed", "husk"), (1, 2))
     np.testing.assert_array_equal(labels_of(annotated), EXPECTED)
     (skipped,) = annotated.dataset.skipped
-    assert "unlabelled.jpg" in skipped.what and "--unannotated-as-background" in skipped.why
+    assert "unlabelled.jpg" in skipped.what and "unannotated_as_background=True" in skipped.why
     assert len(open_dataset("custom", tmp_path).samples) == 1
 
     annotated = read_annotated(tmp_path, AS_BACKGROUND)

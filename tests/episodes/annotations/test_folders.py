@@ -26,7 +26,7 @@ def test_classes_have_no_ids(tmp_path):
 
 def test_a_list_that_is_one_name_short_is_a_doubt(tmp_path):
     write_folder(tmp_path, TWO, names=["cat", "dog"])
-    with pytest.raises(InputError, match=r"0\.png holds index 2.*--background 0.*--ignore-index 2"):
+    with pytest.raises(InputError, match=r"0\.png holds index 2.*background=0.*ignore_index=2"):
         read_annotated(tmp_path)
     for options, values in ((LabelOptions(background=0), (1, 2)), (LabelOptions(ignore_index=2), (0, 1))):
         annotated = read_annotated(tmp_path, options)

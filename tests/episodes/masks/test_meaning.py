@@ -102,7 +102,7 @@ def test_a_list_names_grey_levels_from_dark_to_light():
     ],
 )
 def test_a_doubt_about_255_names_the_ignore_index(masks):
-    with pytest.raises(InputError, match=r"255 in Mask \d may be the object.*--ignore-index 255"):
+    with pytest.raises(InputError, match=r"255 in Mask \d may be the object.*ignore_index=255"):
         read(*masks)
     assert_array_equal(read(*masks, ignore_index=255).labels[-1] == 255, DISC)
     settled = read(*masks, ignore_index=1)
@@ -141,7 +141,7 @@ def test_white_stays_the_object_of_a_binary_mask():
     ("paints", "canvas"), [((255, 0, 128), "255"), ((WHITE, BLACK, RED), "#ffffff"), ((RED, BLUE, WHITE), "#ed1c24")]
 )
 def test_a_doubt_about_the_background_names_the_flag(paints, canvas):
-    with pytest.raises(InputError, match=f"Mask 1.*--background '{canvas}'"):
+    with pytest.raises(InputError, match=f'Mask 1.*background="?{canvas}'):
         read(paint(TWO, *paints))
     maps = read(paint(TWO, *paints), background=canvas)
     assert_array_equal(maps.labels[0], TWO)
@@ -155,7 +155,7 @@ def test_colour_mapped_masks(tmp_path):
     assert maps.notes == ("#440154 is the background.",)
     for colour_map, labels in (("viridis", TWO), ("jet", DISC), ("plasma", TWO)):
         matplotlib.image.imsave(tmp_path / "other.png", labels, cmap=colour_map)
-        with pytest.raises(InputError, match="--background"):
+        with pytest.raises(InputError, match="background="):
             read(tmp_path / "other.png")
 
 
@@ -163,7 +163,7 @@ def test_colour_mapped_masks(tmp_path):
     ("background", "message"), [("whiet", "neither"), ("1,2,300", "neither"), ("red", "no mask holds"), (7, "no mask")]
 )
 def test_a_wrong_background_is_refused(background, message):
-    with pytest.raises(InputError, match=f"--background is.*{message}"):
+    with pytest.raises(InputError, match=f"`background` is.*{message}"):
         read(TWO, background=background)
 
 
@@ -184,7 +184,7 @@ def test_black_that_outweighs_transparency_is_the_canvas_or_a_doubt():
     mask = paint(DISC, (0, 0, 0, 255), (255, 0, 0, 255))
     assert_array_equal(read(with_pixels(mask, CLEAR, np.s_[:2])).labels[0], DISC)
     doubtful = with_pixels(mask, CLEAR, np.s_[:, 70:])
-    with pytest.raises(InputError, match="--background transparent"):
+    with pytest.raises(InputError, match='background="transparent"'):
         read(doubtful)
     assert [len(read(doubtful, background=given).classes) for given in ("black", "transparent")] == [1, 2]
 

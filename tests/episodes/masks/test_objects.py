@@ -47,7 +47,7 @@ def test_numbered_objects_are_one_class_and_keep_their_ids(masks):
 
 @pytest.mark.parametrize("mask", [numbered(12, np.uint8), numbered(6), tissue(10, np.uint8)])
 def test_a_doubt_is_settled_by_the_flag_or_by_names(mask):
-    with pytest.raises(InputError, match=r"Mask 1.*--mask-values classes or --mask-values objects"):
+    with pytest.raises(InputError, match=r'Mask 1.*mask_values="classes" or mask_values="objects"'):
         read(mask)
     assert_array_equal(read(mask, mask_values="objects").labels[0], mask > 0)
     assert read(mask, names=["cell"]).classes == ("cell",)
@@ -60,7 +60,7 @@ def test_a_few_cells_in_a_cellpose_file_are_not_taken_for_classes(tmp_path):
     for count in (3, 6):
         Image.fromarray(numbered(count)).save(tmp_path / f"{count}_cp_masks.png")
     assert read(tmp_path / "6_cp_masks.png").classes == ("foreground",)
-    with pytest.raises(InputError, match="--mask-values"):
+    with pytest.raises(InputError, match="mask_values"):
         read(tmp_path / "3_cp_masks.png")
 
 

@@ -47,7 +47,7 @@ def test_classes_or_images_take_turns():
 
 
 def test_too_few_images_names_the_class_and_the_fix():
-    with pytest.raises(InputError, match=r"'b' of toy has 7 image.*--nshot 6"):
+    with pytest.raises(InputError, match=r"'b' of toy has 7 image.*nshot=6"):
         Sampler(dataset(), 7, 0)
 
 
