@@ -14,7 +14,7 @@ from fewshot import closed_set
 from fewshot.closed_set.evaluation import score_scenes
 from fewshot.closed_set.segmenter import Ensemble
 from fewshot.evaluation.metrics import Scores
-from fewshot.settings import SceneModelSettings
+from fewshot.settings import EnsembleSettings
 from fewshot.training.loop import LAST
 from fewshot.training.revt import MERGED
 
@@ -67,7 +67,7 @@ class Table(Experiment):
         labels |= {f"{row}-a2": f"{labels[row]}, no colour augmentation (a2)" for row in ("none", "isw")}
         models, scores = {}, {}
         for row in self.wanted(labels):
-            models[row] = Ensemble.open(SceneModelSettings(load=tuple(self.weights(row))))
+            models[row] = Ensemble.open(EnsembleSettings(load=tuple(self.weights(row))))
             scores[row] = [self.scores(f"{row}-{each}", partial(self.score, models[row], each)) for each in TARGETS]
         if self.only:
             return

@@ -52,7 +52,7 @@ class Table(Experiment):
         if not is_trained(folder, self.steps):
             network = {"method": method, "backbone": Ridge.default_backbone, "size": Ridge.default_size}
             data = {"datapath": self.datapath, "benchmark": "pascal", "views": 1, "bsz": 4, "val_episodes": 40}
-            train(TrainSettings.of(**network | data, steps=self.steps, logpath=folder, resume=True))
+            train(TrainSettings.from_keywords(**network | data, steps=self.steps, logpath=folder, resume=True))
         return build_model(ModelSettings(load=folder / LAST)).adapting(tfi)
 
     def domains(self, shots: int) -> dict[str, Dataset]:

@@ -39,7 +39,11 @@ class Table(Experiment):
         folder = self.logpath / name
         if not is_trained(folder, steps):
             data = {"datapath": self.datapath, "benchmark": "pascal", "size": self.size, "bsz": 4, "steps": steps}
-            train(TrainSettings.of(**data | changes, val_every=1000, val_episodes=200, logpath=folder, resume=True))
+            train(
+                TrainSettings.from_keywords(
+                    **data | changes, val_every=1000, val_episodes=200, logpath=folder, resume=True
+                )
+            )
         return folder / LAST
 
     def weights(self, row: str) -> Path:
@@ -52,7 +56,7 @@ class Table(Experiment):
         """For each of some 1-shot episodes, the search's loss over that of the paper's schedule."""
         path = self.logpath / "scores" / f"search-against-paper-{precision}.json"
         if not path.exists():
-            model = build_model(ModelSettings.of(load=self.weights("paper"), precision=precision))
+            model = build_model(ModelSettings.from_keywords(load=self.weights("paper"), precision=precision))
             method: Any = model.adapting("paper").method
             ratios = []
             for episode in (each for domain in DOMAINS for each in self.episodes_of(domain, 1, COMPARED_EPISODES)):

@@ -42,5 +42,7 @@ def cells(tmp_path_factory):
 def checkpoint(shapes, tmp_path_factory):
     """A PATNet on the tests' own backbone, trained for long enough to segment."""
     folder = tmp_path_factory.mktemp("trained")
-    fewshot("train", *TINY, "--datapath", shapes, "--logpath", folder, "--steps", 160, "--bsz", 4, "--no-augment")
+    # At the default rate, these steps leave it so near the scores that tests ask for that rounding decides.
+    schedule = ("--steps", 160, "--bsz", 4, "--lr", 0.003, "--no-augment")
+    fewshot("train", *TINY, "--datapath", shapes, "--logpath", folder, *schedule)
     return folder / "best.safetensors"

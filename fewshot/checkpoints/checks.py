@@ -17,8 +17,7 @@ from fewshot.checkpoints import header
 from fewshot.checkpoints.ancestry import Lineage
 from fewshot.checkpoints.header import Architecture, convert
 from fewshot.checkpoints.tensor_files import under
-from fewshot.inference.tiling import SMALLEST_TILE
-from fewshot.inference.views import TILES_PER_SUPPORT
+from fewshot.settings.segment import SMALLEST_TILE, TILES_PER_SUPPORT
 from hypercorr.adaptation import ADAPTATIONS
 from hypercorr.backbone.zoo import full_name, parameter_count
 from hypercorr.methods import METHODS

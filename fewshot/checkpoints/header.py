@@ -144,5 +144,5 @@ class SavedSupports(Struct):
     background: MaskValue = 0
     intensity_scale: IntensityScale | None = None
     pieces_shape: tuple[Side, Side] | None = None
-    """Given if panoramas were cut into the tensors `pieces.images` and `pieces.labels`."""
+    """Given if `support.*` holds whole panoramas. `pieces.*` then holds them cut, and is used in its place."""
     originals: list[SavedOriginal] = []

@@ -8,14 +8,14 @@ from fewshot.outputs.mask_folder import MaskFolder
 from fewshot.outputs.pipeline import Predictor
 from fewshot.runs import kinds
 from fewshot.runs.run_folder import open_run_folder
-from fewshot.settings import SceneModelSettings, ScenePredictSettings
+from fewshot.settings import ClosedSetPredictSettings, EnsembleSettings
 
 
-def predict_command(settings: ScenePredictSettings) -> None:
+def predict_command(settings: ClosedSetPredictSettings) -> None:
     kind = kinds.CLOSED_SET_PREDICT
     with open_run_folder(kind, settings.out, resume=settings.resume, overwrite=settings.overwrite) as folder:
         masks = MaskFolder(folder, settings, settings.load)
-        options = vars(settings.as_kind(SceneModelSettings)).copy()
+        options = vars(settings.as_kind(EnsembleSettings)).copy()
         segmenter = SceneSegmenter(options.pop("load"), **options)
         models, compute = segmenter.ensemble.models, segmenter.ensemble.model.compute
         made_with = {

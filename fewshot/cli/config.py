@@ -17,7 +17,7 @@ from episodes.files.text import read_json, read_text
 from fewshot.runs.kinds import RunKind
 from fewshot.runs.resuming import earlier_flags
 from fewshot.settings import Settings, flag
-from fewshot.settings.base import kinds, takes_paths
+from fewshot.settings.base import takes_paths, types_in
 
 UNSET = (None, "", "~", "null", "Null", "NULL")
 SWITCHES = ConfigParser.BOOLEAN_STATES
@@ -92,4 +92,4 @@ def as_words(text: str, annotation: Any) -> list[str]:
     if takes_paths(annotation):
         return [os.path.expanduser(text)]  # noqa: PTH111 (Path's own raises for a name that merely starts with ~)
     words = re.split(r",?\s+", text.strip()) if get_origin(annotation) is tuple else [text]
-    return [re.sub(r"\.0*$", "", word) for word in words] if int in kinds(annotation) else words
+    return [re.sub(r"\.0*$", "", word) for word in words] if int in types_in(annotation) else words

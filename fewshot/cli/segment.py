@@ -5,7 +5,6 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-from episodes.annotations import Annotated
 from episodes.errors import InputError
 from episodes.store import is_packed_name
 from fewshot.checkpoints.ancestry import digest
@@ -18,7 +17,7 @@ from fewshot.outputs.pipeline import Predictor
 from fewshot.runs import kinds
 from fewshot.runs.console import say
 from fewshot.runs.run_folder import open_run_folder
-from fewshot.settings import PredictorSettings, SegmentSettings
+from fewshot.settings import PredictorSettings, SegmenterSettings, SegmentSettings
 
 
 def segment(settings: SegmentSettings) -> None:
@@ -33,10 +32,13 @@ def segment(settings: SegmentSettings) -> None:
             refuse_inputs_inside([settings.save], [*inputs, *masks.stems])
             refuse_replacing(settings.save, settings)
 
-        segmenter = fit_or_load(settings, annotated)
+        if annotated:
+            segmenter = Segmenter.from_settings(settings).fit(annotated)
+        else:
+            segmenter = Segmenter.from_saved(settings.support, settings)
         say("\n".join(segmenter.describe_supports()))
         compute, fitted = segmenter.model.compute, describe(segmenter.checkpoint())
-        made_with = {"precision": compute.precision} | asdict(settings.label_options) | fitted
+        made_with = {"precision": compute.precision} | asdict(settings.label_options) | own_flags(settings) | fitted
         folder.refuse_changes(settings, made_with)
         if settings.save and settings.resume and settings.save.exists():
             if describe(Checkpoint.read(settings.save)) != fitted:
@@ -71,14 +73,12 @@ def refuse_replacing(save: Path, settings: SegmentSettings) -> None:
         raise InputError(f"{save} exists, and is not a saved segmenter. Choose another --save.")
 
 
-def fit_or_load(settings: SegmentSettings, annotated: Annotated | None) -> Segmenter:
-    given = {field.name: getattr(settings, field.name) for field in fields(PredictorSettings)} | {"tile": settings.tile}
-    options: dict[str, Any] = {key: value for key, value in given.items() if value is not None and key != "load"}
-    if annotated:
-        return Segmenter(weights=settings.load, **options).fit(annotated)
-    if settings.load:
-        raise InputError(f"{settings.support} is a saved segmenter, which has its own weights. Leave --load out.")
-    return Segmenter.load(settings.support, **options)
+def own_flags(settings: SegmentSettings) -> dict[str, Any]:
+    """Those that a `Segmenter` has beside its model's."""
+    of_model = {field.name for field in fields(PredictorSettings)}
+    return {
+        field.name: getattr(settings, field.name) for field in fields(SegmenterSettings) if field.name not in of_model
+    }
 
 
 def describe(fitted: Checkpoint) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from fewshot.closed_set.training import revt_command, train_command
 from fewshot.evaluation.results import Result
 from fewshot.runs import kinds
 from fewshot.runs.resuming import settings_from_keywords
-from fewshot.settings import SceneEvaluateSettings, SceneRevtSettings, SceneTrainSettings
+from fewshot.settings import ClosedSetEvaluateSettings, ClosedSetRevtSettings, ClosedSetTrainSettings
 from hypercorr.normalizers import fit_masks, insert_normalizers, match_pretrained, record_losses
 
 __all__ = [
@@ -26,15 +26,15 @@ __all__ = [
 
 def train(**flags: Any) -> Path:
     """`fewshot closed-set train`, with its flags as keywords. Returns the run's folder."""
-    return train_command(settings_from_keywords(kinds.CLOSED_SET_TRAIN, SceneTrainSettings, flags))
+    return train_command(settings_from_keywords(kinds.CLOSED_SET_TRAIN, ClosedSetTrainSettings, flags))
 
 
 def revt(**flags: Any) -> Path:
     """`fewshot closed-set revt`. Returns the merged checkpoint."""
-    return revt_command(settings_from_keywords(kinds.CLOSED_SET_REVT, SceneRevtSettings, flags))
+    return revt_command(settings_from_keywords(kinds.CLOSED_SET_REVT, ClosedSetRevtSettings, flags))
 
 
 def evaluate(**flags: Any) -> list[Result]:
     """`fewshot closed-set evaluate`. Returns a row for each target."""
-    settings = settings_from_keywords(kinds.CLOSED_SET_EVALUATE, SceneEvaluateSettings, flags)
+    settings = settings_from_keywords(kinds.CLOSED_SET_EVALUATE, ClosedSetEvaluateSettings, flags)
     return [section.result for section in evaluate_command(settings)]

@@ -21,18 +21,18 @@ from fewshot.evaluation.report import Section
 from fewshot.evaluation.row import Row
 from fewshot.evaluation.run import Evaluation, open_evaluation
 from fewshot.evaluation.scoring import Progress, count_all
-from fewshot.inference.prediction import winners
+from fewshot.inference.logits import winners
 from fewshot.runs import kinds
 from fewshot.runs.console import say
-from fewshot.settings import SceneEvaluateSettings
+from fewshot.settings import ClosedSetEvaluateSettings
 
 
-def evaluate_command(settings: SceneEvaluateSettings) -> list[Section]:
+def evaluate_command(settings: ClosedSetEvaluateSettings) -> list[Section]:
     with open_evaluation(kinds.CLOSED_SET_EVALUATE, settings) as run:
         return evaluate_in(run, settings)
 
 
-def evaluate_in(run: Evaluation, settings: SceneEvaluateSettings) -> list[Section]:
+def evaluate_in(run: Evaluation, settings: ClosedSetEvaluateSettings) -> list[Section]:
     ensemble = Ensemble.open(settings)
     architecture = ensemble.model.architecture
     targets = open_targets(settings, ensemble.classes)
@@ -61,7 +61,7 @@ def evaluate_in(run: Evaluation, settings: SceneEvaluateSettings) -> list[Sectio
     return run.complete()
 
 
-def open_targets(settings: SceneEvaluateSettings, classes: ClassTable) -> list[tuple[str, SceneSet]]:
+def open_targets(settings: ClosedSetEvaluateSettings, classes: ClassTable) -> list[tuple[str, SceneSet]]:
     """Each with the benchmark that it is, since the name of one's own is its folder's."""
     held = {path: find_scene_sets(path) for path in settings.datapath}
     wanted: list[tuple] = [(path, name) for path, names in held.items() for name in names or (None,)]

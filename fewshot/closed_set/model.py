@@ -16,7 +16,7 @@ from fewshot.checkpoints.ancestry import digest
 from fewshot.checkpoints.file import Architecture, Checkpoint
 from fewshot.checkpoints.tensor_files import prefixed, read_tensors
 from fewshot.models.architecture import refuse_conflicts
-from fewshot.models.build import load_weights, naming_weights_flag
+from fewshot.models.build import load_weights, suggesting_local_weights
 from fewshot.models.plugins import choose_normalizer
 from fewshot.settings import NetworkSettings
 from hypercorr.backbone.zoo import create_network, full_name, load_state
@@ -71,7 +71,7 @@ def new_model(
     if settings.backbone_weights:
         state = read_tensors(settings.backbone_weights)[0]
     elif settings.pretrained:
-        with naming_weights_flag():
+        with suggesting_local_weights():
             state = create_network(name, True, None).state_dict()
     encoder = network.get_submodule("encoder.model")
     if state:

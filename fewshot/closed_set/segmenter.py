@@ -18,7 +18,7 @@ from fewshot.inference.legend import Legend
 from fewshot.inference.logits import Patch
 from fewshot.inference.prediction import Prediction
 from fewshot.inference.queries import DecodedQuery, as_many, is_one_image, read_ahead
-from fewshot.settings import NetworkSettings, SceneModelSettings
+from fewshot.settings import EnsembleSettings, NetworkSettings
 from hypercorr.normalizers import Factory
 
 
@@ -30,7 +30,7 @@ class Ensemble:
         self.classes = self.model.classes
 
     @classmethod
-    def open(cls, settings: SceneModelSettings, normalizer: Factory | None = None) -> "Ensemble":
+    def open(cls, settings: EnsembleSettings, normalizer: Factory | None = None) -> "Ensemble":
         if not settings.load:
             raise InputError("Give --load a closed-set checkpoint.")
         models = [load_model(settings.as_kind(NetworkSettings, load=path), normalizer) for path in settings.load]
@@ -68,7 +68,9 @@ class SceneSegmenter:
         **settings: Any,
     ) -> None:
         label, factory = (None, normalizer) if callable(normalizer) else (normalizer, None)
-        self.ensemble = Ensemble.open(SceneModelSettings.of(load=weights, normalizer=label, **settings), factory)
+        self.ensemble = Ensemble.open(
+            EnsembleSettings.from_keywords(load=weights, normalizer=label, **settings), factory
+        )
         classes = self.ensemble.classes
         self.legend = Legend.of(classes.names, classes.values, classes.colours, closed_set=True)
         # There are no supports to decide it, so each call takes one from its images.

@@ -12,7 +12,7 @@ from fewshot.closed_set.crops import Crops
 from fewshot.closed_set.evaluation import score_scenes
 from fewshot.closed_set.model import SceneModel
 from fewshot.closed_set.segmenter import Ensemble
-from fewshot.settings import SceneTrainSettings
+from fewshot.settings import ClosedSetTrainSettings
 from fewshot.training.masks import source_images
 from fewshot.training.task import Part, split, step_indices
 from hypercorr.normalizers import fit_masks, record_losses
@@ -23,7 +23,7 @@ MASK_WARM_UP, MASK_PASSES, MASK_IMAGES = 0.1, 10, 500
 
 
 class SceneTask:
-    def __init__(self, model: SceneModel, crops: Crops, validation: SceneSet, settings: SceneTrainSettings) -> None:
+    def __init__(self, model: SceneModel, crops: Crops, validation: SceneSet, settings: ClosedSetTrainSettings) -> None:
         self.model, self.crops, self.validation, self.settings = model, crops, validation, settings
         self.network = model.network
         self.masks_checked = False

@@ -14,7 +14,7 @@ from fewshot.closed_set.model import load_model, new_model
 from fewshot.closed_set.task import RATES, SceneTask
 from fewshot.runs import kinds, processes
 from fewshot.runs.console import say
-from fewshot.settings import SceneRevtSettings, SceneTrainSettings
+from fewshot.settings import ClosedSetRevtSettings, ClosedSetTrainSettings
 from fewshot.training.loop import BEST
 from fewshot.training.revt import open_members_folder, train_and_merge
 from fewshot.training.run import TrainingRun, deciding, length, open_training
@@ -24,12 +24,12 @@ VALIDATION_IMAGES = 200
 MATCHED_CROPS = 16
 
 
-def train_command(settings: SceneTrainSettings) -> Path:
+def train_command(settings: ClosedSetTrainSettings) -> Path:
     with open_training(kinds.CLOSED_SET_TRAIN, settings) as run:
         return train_in(run, settings)
 
 
-def train_in(run: TrainingRun, settings: SceneTrainSettings) -> Path:
+def train_in(run: TrainingRun, settings: ClosedSetTrainSettings) -> Path:
     if settings.bsz < 2 * processes.count():
         raise InputError("BatchNorm needs at least two crops in each process. Raise --bsz.")
     recipe = make_recipe(settings.recipe, settings.mixing_pictures)
@@ -76,10 +76,10 @@ def train_in(run: TrainingRun, settings: SceneTrainSettings) -> Path:
     return run.train(task, saved, settings, about, encoder)
 
 
-def revt_command(settings: SceneRevtSettings) -> Path:
+def revt_command(settings: ClosedSetRevtSettings) -> Path:
     if not (settings.pretrained or settings.backbone_weights or settings.load):
         raise InputError("The members must start from one pretrained encoder. Leave --no-pretrained out.")
     with open_members_folder(kinds.CLOSED_SET_REVT, settings, settings.recipes) as folder:
         folder.begin(settings, deciding(settings))
-        member = settings.as_kind(SceneTrainSettings)
+        member = settings.as_kind(ClosedSetTrainSettings)
         return train_and_merge(train_command, member, settings.recipes, folder, recalibrate=settings.datapath)

@@ -16,7 +16,8 @@ from fewshot.runs import kinds
 from fewshot.runs.console import say
 from fewshot.runs.resuming import as_json
 from fewshot.runs.run_folder import RunFolder, open_run_folder
-from fewshot.settings import FEWEST_FID_IMAGES, DiagnoseSettings, ModelSettings
+from fewshot.settings import DiagnoseSettings, ModelSettings
+from fewshot.settings.diagnose import FEWEST_FID_IMAGES
 
 RESULTS_FILE, PLOT_FILE = "diagnosis.json", "diagnosis.png"
 

@@ -27,7 +27,7 @@ from fewshot.runs.console import say
 from fewshot.runs.kinds import RunKind
 from fewshot.runs.resuming import as_json
 from fewshot.runs.run_folder import RunFolder, open_run_folder
-from fewshot.settings.scoring import ScoringSettings
+from fewshot.settings import ScoringSettings
 from hypercorr.compute import Compute
 
 RESULTS_FILE, REPORT_FILE, EPISODES_FILE = "results.json", "report.html", "episodes.json"

@@ -9,10 +9,7 @@ from PIL import Image
 from episodes.errors import InputError
 from fewshot.inference.labellings import Drawn, Labelling
 from fewshot.inference.legend import Legend
-from fewshot.inference.logits import winners
 from fewshot.inference.overlay import overlay, palette_image
-
-__all__ = ["Prediction", "winners"]
 
 # Beside the image and the model, a larger array would take a process past 4 GB.
 MAX_PROBABILITY_BYTES = 2 * 10**9

@@ -1,9 +1,8 @@
 """A method that is prepared on some supports: it decides how to cut each query, and predicts."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import torch
@@ -32,21 +31,10 @@ class PreparedMethod:
         self.method, self.supports, self.legend = method, supports, legend
         self.size = supports.images.shape[-1]
         self._detector = SceneDetector(method.backbone, supports)
-        self._state: Any = None
-
-    @torch.no_grad()
-    def prepare(self) -> Any:
-        """Do the work that needs no query, unless it is done."""
-        if self._state is None:
-            images, labels = self.supports.images[None], self.supports.labels[None]
-            self._state = self.method.prepare(images, labels, len(self.legend.names))
-        return self._state
-
-    @cached_property
-    def batch_size(self) -> int:
         with torch.no_grad():
-            suits_device = self.method.backbone.compute.at_once(self.supports.images)
-        return max(1, min(LARGEST_BATCH, suits_device, BATCH_LOGITS // (self.legend.planes * self.size**2)))
+            self.state = method.prepare(supports.images[None], supports.labels[None], len(legend.names))
+            suits_device = method.backbone.compute.at_once(supports.images)
+        self.batch_size = max(1, min(LARGEST_BATCH, suits_device, BATCH_LOGITS // (legend.planes * self.size**2)))
 
     def predict(self, queries: Sequence[DecodedQuery], tile: int | None) -> list[Prediction]:
         """`tile` is as `Segmenter` takes it."""
@@ -86,4 +74,4 @@ class PreparedMethod:
     @torch.no_grad()
     def _predict_views(self, views: Iterator[Tensor]) -> Iterator[Tensor]:
         while batch := list(islice(views, self.batch_size)):
-            yield from self.method.predict(self.prepare(), torch.stack(batch)).cpu()
+            yield from self.method.predict(self.state, torch.stack(batch)).cpu()

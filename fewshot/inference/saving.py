@@ -17,10 +17,8 @@ from fewshot.inference.views import Views
 
 def pack_supports(supports: Supports, tile: int | None) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The tensors, and the `segmenter` section of the header."""
-    legend, views, pieces = supports.legend, supports.views, supports.pieces
+    legend, views = supports.legend, supports.views
     tensors = {"support.images": views.images, "support.labels": views.labels}
-    if pieces:
-        tensors |= {"pieces.images": pieces.images, "pieces.labels": pieces.labels}
     for number, original in enumerate(supports.originals):
         tensors[f"originals.{number}"] = torch.tensor(np.frombuffer(original.packed_labels, np.uint8))
     saved = SavedSupports(
@@ -29,7 +27,6 @@ def pack_supports(supports: Supports, tile: int | None) -> tuple[dict[str, Tenso
         tile=tile,
         background=legend.background,
         intensity_scale=supports.intensity_scale,
-        pieces_shape=pieces.shape if pieces else None,
         originals=[SavedOriginal(original.shape, original.image_hash) for original in supports.originals],
     )
     return tensors, msgspec.to_builtins(saved)
@@ -39,12 +36,10 @@ def unpack_supports(checkpoint: Checkpoint) -> tuple[Supports, int | None]:
     """The supports and the tile of a checkpoint that has a `segmenter` section."""
     saved, tensors = convert(checkpoint.sections["segmenter"], SavedSupports, "segmenter"), checkpoint.tensors
     legend = Legend(saved.legend.names, saved.legend.values, saved.legend.colours, saved.background)
-    views = Views(tensors["support.images"], tensors["support.labels"], saved.shape)
-    pieces = None
-    if saved.pieces_shape:
-        pieces = Views(tensors["pieces.images"], tensors["pieces.labels"], saved.pieces_shape)
+    prefix = "pieces" if saved.pieces_shape else "support"
+    views = Views(tensors[f"{prefix}.images"], tensors[f"{prefix}.labels"], saved.pieces_shape or saved.shape)
     originals = [
         Original(original.shape, original.image_hash, tensors[f"originals.{number}"].numpy().tobytes())
         for number, original in enumerate(saved.originals)
     ]
-    return Supports(legend, saved.intensity_scale, views, pieces, originals), saved.tile
+    return Supports(legend, saved.intensity_scale, views, originals), saved.tile

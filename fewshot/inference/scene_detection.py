@@ -13,8 +13,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from episodes.dataset import IGNORE
-from fewshot.inference.tiling import SMALLEST_TILE, Tiling
+from fewshot.inference.tiling import Tiling
 from fewshot.inference.views import Views, view_of
+from fewshot.settings.segment import SMALLEST_TILE
 from hypercorr.backbone import Backbone
 
 # In supports' areas. A query that is less than two supports a side loses little by being taken whole.
@@ -69,7 +70,9 @@ class SceneDetector:
 
     def _match(self, view: Tensor) -> Tensor:
         """view [3, H, W] → each position's cosine [h, w] to the nearest position of any support."""
-        return (self._extract_textures(view[None])[0] @ self._support_textures.T).amax(dim=-1)
+        textures, supports = self._extract_textures(view[None])[0], self._support_textures
+        with self.backbone.compute.exact():
+            return (textures @ supports.T).amax(dim=-1)
 
     def _extract_textures(self, views: Tensor) -> Tensor:
         """views [N, 3, H, W] → unit features [N, h, w, D] of an early tap, which tells scales apart best."""

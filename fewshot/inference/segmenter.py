@@ -4,9 +4,9 @@ import math
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 from torch import nn
@@ -15,6 +15,7 @@ from episodes.annotations import Annotated
 from episodes.errors import InputError
 from episodes.images import ImageLike, IntensityScale, read_image
 from episodes.label_options import LabelOptions, MaskValues
+from episodes.option_names import spell_option
 from fewshot.checkpoints.file import Checkpoint
 from fewshot.inference.labellings import Drawn
 from fewshot.inference.legend import Legend
@@ -24,32 +25,18 @@ from fewshot.inference.prepared import PreparedMethod
 from fewshot.inference.queries import DecodedQuery, as_many, is_one_image, read_ahead, take_batch
 from fewshot.inference.saving import pack_supports, unpack_supports
 from fewshot.inference.supports import Names, Supports, from_annotated, from_pairs, read_supports
-from fewshot.inference.tiling import SMALLEST_TILE, is_panorama, is_shaped_like
 from fewshot.inference.views import view_of
 from fewshot.models.build import build_model
-from fewshot.settings import PredictorSettings
-from hypercorr.methods import Method
+from fewshot.models.plugins import NO_OWN_CODE, OwnCode
+from fewshot.settings import SegmenterSettings
 from hypercorr.normalizers import Factory
 
 PathLike = str | os.PathLike
 
 
-class Fitted:
-    """Supports, and the method prepared on them. Where they include panoramas, it is prepared in two ways."""
-
-    def __init__(self, method: Method, supports: Supports, tile: int | None) -> None:
-        self.supports = supports
-        self._on_views = PreparedMethod(method, supports.views, supports.legend)
-        self._on_pieces = self._on_views
-        if supports.pieces and tile is None:
-            self._on_pieces = PreparedMethod(method, supports.pieces, supports.legend)
-        self.usual = self.prepared_for(supports.views.shape)
-        self.usual.prepare()
-
-    def prepared_for(self, shape: Sequence[int]) -> PreparedMethod:
-        """Panoramas teach whole only if the query is squashed alike."""
-        support = self.supports.views.shape
-        return self._on_views if is_panorama(support) and is_shaped_like(shape, support) else self._on_pieces
+class Fitted(NamedTuple):
+    supports: Supports
+    prepared: PreparedMethod
 
 
 class Segmenter:
@@ -68,7 +55,6 @@ class Segmenter:
         normalizer: needed only for a checkpoint with a normalizer of your own: that class.
         tfi: test-time adaptation: "paper", "search" or "support"; False turns it off. By default our own PATNet
             checkpoints use "support", and others none.
-        checkpoint: what `weights` holds, if it has been read already.
         **settings: the other model flags of the command line: backbone_weights, pretrained, taps, levels, size,
             combine, tfi_lr, precision and device.
     """
@@ -79,20 +65,25 @@ class Segmenter:
         weights: PathLike | None = None,
         *,
         backbone: str | nn.Module | None = None,
-        tile: int | None = None,
         normalizer: str | Factory | None = None,
-        tfi: str | Literal[False] | None = None,
-        checkpoint: Checkpoint | None = None,
         **settings: Any,
     ) -> None:
-        if tile is True or (tile and tile < SMALLEST_TILE):
-            raise InputError(f"A tile must have at least {SMALLEST_TILE} pixels a side, or 0 for no tiling.")
-        name, module = (None, backbone) if isinstance(backbone, nn.Module) else (backbone, None)
-        label, factory = (None, normalizer) if callable(normalizer) else (normalizer, None)
-        chosen = PredictorSettings.of(method=method, load=weights, backbone=name, normalizer=label, **settings)
-        model = build_model(chosen, module, factory, checkpoint=checkpoint)
-        self.model = model.adapting("none" if tfi is False else tfi, chosen.tfi_lr)
-        self.tile = None if tile is None else int(tile)
+        keywords = {"method": method, "load": weights, "backbone": backbone, "normalizer": normalizer}
+        self._build(*read_keywords(**keywords, **settings))
+
+    @classmethod
+    def from_settings(
+        cls, settings: SegmenterSettings, own: OwnCode = NO_OWN_CODE, checkpoint: Checkpoint | None = None
+    ) -> "Segmenter":
+        """As the constructor, for a command. `checkpoint` is what `settings.load` holds, if that is read already."""
+        segmenter = cls.__new__(cls)
+        segmenter._build(settings, own, checkpoint)
+        return segmenter
+
+    def _build(self, settings: SegmenterSettings, own: OwnCode, checkpoint: Checkpoint | None = None) -> None:
+        self.settings = settings
+        self.model = build_model(settings, own, checkpoint=checkpoint).adapting(settings.tfi, settings.tfi_lr)
+        self.tile = None if settings.tile is None else int(settings.tile)
         self._fitted: Fitted | None = None
 
     def fit(
@@ -164,7 +155,7 @@ class Segmenter:
 
     def stream(self, images: ImageLike | Iterable[ImageLike]) -> Iterator[Prediction]:
         """Segment any number of images in flat memory, decoding the next ones meanwhile."""
-        batch_size = self._require_fitted().usual.batch_size
+        batch_size = self._require_fitted().prepared.batch_size
         queries = read_ahead(self._read, as_many(images), workers=math.ceil(batch_size / 2))
         while predictions := deque(self._segment(take_batch(queries, batch_size))):
             while predictions:
@@ -181,17 +172,29 @@ class Segmenter:
     @classmethod
     def load(cls, path: PathLike, **settings: Any) -> "Segmenter":
         """Open what `save` wrote. `settings` are as in the constructor; a backbone of your own must be given again."""
-        checkpoint = Checkpoint.read(Path(path).expanduser())
+        return cls.from_saved(Path(path).expanduser(), *read_keywords(**settings))
+
+    @classmethod
+    def from_saved(cls, path: Path, settings: SegmenterSettings, own: OwnCode = NO_OWN_CODE) -> "Segmenter":
+        """As `load`, for a command."""
+        if settings.load:
+            raise InputError(
+                f"{path} is a saved segmenter, which has its own weights. Leave {spell_option('load')} out."
+            )
+        checkpoint = Checkpoint.read(path)
         if "segmenter" not in checkpoint.sections:
-            raise InputError(f"{path} holds no supports. Give it as weights (--load), and fit on your own.")
-        if settings.get("size", checkpoint.architecture.size) != checkpoint.architecture.size:
+            raise InputError(
+                f"{path} holds no supports. Give it as {spell_option('load')} (a Segmenter's `weights`), and fit on "
+                "your own."
+            )
+        if settings.size not in (None, checkpoint.architecture.size):
             raise InputError(f"{path} holds supports of size {checkpoint.architecture.size}. Leave the size out.")
-        supports, tile = unpack_supports(checkpoint)
-        settings.setdefault("tile", tile)
-        return cls(weights=path, checkpoint=checkpoint, **settings)._prepare(supports)
+        supports, saved_tile = unpack_supports(checkpoint)
+        settings = replace(settings, load=path, tile=saved_tile if settings.tile is None else settings.tile)
+        return cls.from_settings(settings, own, checkpoint)._prepare(supports)
 
     def _prepare(self, supports: Supports) -> "Segmenter":
-        self._fitted = Fitted(self.model.method, supports, self.tile)
+        self._fitted = Fitted(supports, PreparedMethod(self.model.method, supports.views, supports.legend))
         return self
 
     def _require_fitted(self) -> Fitted:
@@ -208,7 +211,11 @@ class Segmenter:
         return DecodedQuery(image, view_of(image, self.model.architecture.size))
 
     def _segment(self, batch: list[DecodedQuery]) -> list[Prediction]:
-        fitted, predictions = self._require_fitted(), []
-        for prepared, queries in groupby(batch, key=lambda query: fitted.prepared_for(query.image.shape)):
-            predictions += prepared.predict(list(queries), self.tile)
-        return predictions
+        return self._require_fitted().prepared.predict(batch, self.tile)
+
+
+def read_keywords(**keywords: Any) -> tuple[SegmenterSettings, OwnCode]:
+    own = OwnCode.take_from(keywords)
+    if keywords.get("tfi") is False:
+        keywords["tfi"] = "none"
+    return SegmenterSettings.from_keywords(**keywords), own

@@ -19,9 +19,10 @@ from episodes.sampling.sampler import MAX_SHOTS
 from fewshot.inference.legend import Legend
 from fewshot.inference.originals import Original
 from fewshot.inference.queries import as_many, is_one_image
-from fewshot.inference.tiling import SMALLEST_TILE, is_panorama
+from fewshot.inference.tiling import is_panorama
 from fewshot.inference.views import ViewCollector, Views, count_labels
 from fewshot.runs.console import say
+from fewshot.settings.segment import SMALLEST_TILE
 
 Names = Mapping[int, str] | Sequence[str]
 
@@ -47,39 +48,29 @@ class Supports:
     legend: Legend
     intensity_scale: IntensityScale | None
     views: Views
-    pieces: Views | None
-    """If some supports are panoramas: the views again with those cut into squares, for queries of another shape."""
     originals: Sequence[Original]
     """There are none in checkpoints of formats 1 and 2."""
 
     @classmethod
     def read(cls, labelled: LabelledImages, size: int, tile: int | None) -> "Supports":
-        views, pieces = ViewCollector(size, labelled.count), ViewCollector(size, labelled.count)
+        views = ViewCollector(size, labelled.count)
         originals = []
         for number in range(labelled.count):
             image, labels = labelled.read(number)
             originals.append(Original.of(image, labels))
             if tile:
                 views.add_tiles(image, labels, tile)
+            elif tile is None and is_panorama(labels.shape):
+                # Squashed to a square it teaches far less than in pieces, even for queries of its own shape.
+                views.add_tiles(image, labels, max(SMALLEST_TILE, min(labels.shape)))
             else:
                 views.add_whole(image, labels)
-            if tile is None and is_panorama(labels.shape):
-                pieces.add_tiles(image, labels, max(SMALLEST_TILE, min(labels.shape)))
-            elif tile is None:
-                pieces.add_last_of(views)
             del image, labels  # Or they would stay in memory while the next is read.
 
         for label, name in enumerate(labelled.legend.names, start=1):
             if not views.shown[label]:
                 raise unseen_class(name)
-        has_pieces = tile is None and any(is_panorama(original.shape) for original in originals)
-        return cls(
-            labelled.legend,
-            labelled.intensity_scale,
-            views.finish(),
-            pieces.finish() if has_pieces else None,
-            originals,
-        )
+        return cls(labelled.legend, labelled.intensity_scale, views.finish(), originals)
 
     def describe(self) -> list[str]:
         """How many there are, and each class's share of their pixels."""

@@ -8,11 +8,10 @@ from itertools import product
 import numpy as np
 
 from fewshot.inference.blocks import Window
+from fewshot.settings.segment import SMALLEST_TILE
 
 # Enough for a tile's rim, where it sees least of the surroundings, to be blended away.
 OVERLAP = 1 / 8
-# Backbones shrink an image 32-fold.
-SMALLEST_TILE = 32
 # The long side of a panorama, in short sides. Cameras and screens stay under 2.4.
 PANORAMA_ASPECT = 3
 # The model copes with things that are stretched this much against those in the supports.

@@ -13,9 +13,8 @@ from episodes.masks import resize_labels
 from episodes.sampling.sampler import MAX_SHOTS
 from fewshot.inference.blocks import Window, blocks_of
 from fewshot.inference.tiling import Tiling
+from fewshot.settings.segment import TILES_PER_SUPPORT
 
-# More tiles of one image teach little that is new.
-TILES_PER_SUPPORT = 8
 # All supports' tiles together get the memory of the most supports at the largest size.
 PIXELS_OF_ALL_TILES = MAX_SHOTS * 1024**2
 # Of more tiles than this, an even sample and the best for each label are enough to choose from.
@@ -45,25 +44,19 @@ class ViewCollector:
         self._shapes: list[tuple[int, ...]] = []
 
     def add_whole(self, image: np.ndarray, labels: np.ndarray) -> None:
-        self._add(resize_image(image, self.size), resize_keeping_classes(labels, self.size), labels.shape)
+        self._images.append(resize_image(image, self.size))
+        self._labels.append(resize_keeping_classes(labels, self.size))
+        self._shapes.append(labels.shape)
+        self.shown |= count_labels(self._labels[-1])[:IGNORE] > 0
 
     def add_tiles(self, image: np.ndarray, labels: np.ndarray, tile: int) -> None:
         for window in self._choose_tiles(labels, tile):
             self.add_whole(image[window], labels[window])
 
-    def add_last_of(self, other: "ViewCollector") -> None:
-        self._add(other._images[-1], other._labels[-1], other._shapes[-1])
-
     def finish(self) -> Views:
         height, width = np.median(self._shapes, axis=0).astype(int).tolist()
         images = move_to_tensor(self._images).permute(0, 3, 1, 2)
         return Views(images, move_to_tensor(self._labels), (height, width))
-
-    def _add(self, image: np.ndarray, labels: np.ndarray, shape: tuple[int, ...]) -> None:
-        self._images.append(image)
-        self._labels.append(labels)
-        self._shapes.append(shape)
-        self.shown |= count_labels(labels)[:IGNORE] > 0
 
     def _choose_tiles(self, labels: np.ndarray, tile: int) -> list[Window]:
         """The few tiles that teach most: each in turn adds most to the labels seen least so far.

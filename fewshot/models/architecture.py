@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from episodes.errors import InputError
+from episodes.option_names import spell_option
 from fewshot.checkpoints.file import Architecture
-from fewshot.settings import ModelSettings, NetworkSettings, flag
+from fewshot.settings import ModelSettings, NetworkSettings
 from hypercorr.backbone.zoo import full_name
 from hypercorr.methods import METHODS
 
@@ -40,7 +41,7 @@ def resolve_architecture(
     unknown = [name for name in options if name not in METHODS[base.method].option_names]
     if unknown:
         setting = "meta" if unknown[0] == "learned_probe" else unknown[0]
-        raise InputError(f"{base.method} has no setting {flag(setting)}. Leave it out.")
+        raise InputError(f"{base.method} has no setting {spell_option(setting)}. Leave it out.")
     return replace(base, size=settings.size or base.size, own_module=own_module, options=options)
 
 
@@ -48,7 +49,7 @@ def refuse_conflicts(settings: NetworkSettings, saved: Architecture, own_module:
     if saved.own_module and not own_module:
         raise InputError(
             f"{settings.load} was made with a backbone of your own ({saved.backbone}), and a checkpoint never imports "
-            "code. Name it with --backbone package.module:function (in Python, backbone=)."
+            f"code. Name it with {spell_option('backbone', 'package.module:function')}."
         )
     other_backbone = not saved.own_module and (
         own_module or (settings.backbone and full_name(settings.backbone) != saved.backbone)
@@ -63,5 +64,5 @@ def refuse_conflicts(settings: NetworkSettings, saved: Architecture, own_module:
         if conflict:
             raise InputError(
                 f"{settings.load} is a checkpoint for {saved.method} on {saved.backbone}, which does not agree with "
-                f"{flag(name)} {getattr(settings, name) or ''}. Leave that out: a checkpoint describes its own model."
+                f"{spell_option(name, getattr(settings, name))}. Leave that out: a checkpoint describes its own model."
             )

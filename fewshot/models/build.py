@@ -9,39 +9,33 @@ import torch
 from torch import Tensor, nn
 
 from episodes.errors import InputError
+from episodes.option_names import spell_option
 from fewshot.checkpoints.file import Architecture, Checkpoint
 from fewshot.checkpoints.tensor_files import prefixed, read_tensors, under
 from fewshot.models.architecture import TRAINING_FREE, base_architecture, resolve_architecture
 from fewshot.models.model import Model
-from fewshot.models.plugins import choose_normalizer, import_backbone
+from fewshot.models.plugins import NO_OWN_CODE, OwnCode, choose_normalizer, import_backbone
 from fewshot.models.shipped import BACKBONES, with_shipped_weights
 from fewshot.settings import ModelSettings
 from hypercorr.backbone import Backbone
 from hypercorr.compute import Compute
 from hypercorr.errors import DownloadError, ModelError
 from hypercorr.methods import METHODS, Method
-from hypercorr.normalizers import Factory
 
 
-def build_model(
-    settings: ModelSettings,
-    module: nn.Module | None = None,
-    normalizer: Factory | None = None,
-    *,
-    checkpoint: Checkpoint | None = None,
-) -> Model:
+def build_model(settings: ModelSettings, own: OwnCode = NO_OWN_CODE, *, checkpoint: Checkpoint | None = None) -> Model:
     """A model to predict with, not yet `adapting`. A method that needs training must have trained weights.
 
     Args:
-        module, normalizer: stand in for the backbone and the normalizer that the settings name.
+        own: stands in for the backbone and the normalizer that the settings name.
         checkpoint: what `settings.load` holds, if the caller has read it already.
     """
-    if module is None:
+    if own.backbone is None:
         settings = with_shipped_weights(settings)
     checkpoint = checkpoint or (Checkpoint.read(settings.load) if settings.load else None)
     if not checkpoint:
         refuse_untrained(settings.method or TRAINING_FREE)
-    model = assemble(settings, checkpoint, module, normalizer)
+    model = assemble(settings, checkpoint, own)
     # The released PATNet and HSNet, which have no sections, keep the behaviour of their own code at every size.
     if checkpoint and checkpoint.sections:
         saved = checkpoint.architecture
@@ -65,16 +59,16 @@ def build_trainable(
 def assemble(
     settings: ModelSettings,
     checkpoint: Checkpoint | None,
-    module: nn.Module | None = None,
-    normalizer: Factory | None = None,
+    own: OwnCode = NO_OWN_CODE,
     seed: int = 0,
     meta: bool = False,
 ) -> Model:
     compute = Compute.choose(settings.device, settings.precision)
 
+    module, normalizer = own.backbone, own.normalizer or settings.normalizer
     own_module = module is not None or ":" in (settings.backbone or "")
     base = base_architecture(settings, checkpoint.architecture if checkpoint else None, own_module)
-    label, factory = choose_normalizer(normalizer or settings.normalizer, base.options.get("normalizer"), settings.load)
+    label, factory = choose_normalizer(normalizer, base.options.get("normalizer"), settings.load)
     architecture = resolve_architecture(base, settings, own_module, label, learned_probe=meta)
 
     with torch.random.fork_rng(devices=[]):
@@ -96,8 +90,8 @@ def refuse_untrained(name: str) -> None:
     if name in METHODS and METHODS[name].needs_training:
         shipped = f" Ours fit only the pretrained {BACKBONES[name]}." if name in BACKBONES else ""
         raise InputError(
-            f"{name} needs trained weights.{shipped} Give a checkpoint with --load (in Python, weights=), such as the "
-            f"best.safetensors of `fewshot train`, or use {TRAINING_FREE}, which needs none."
+            f"{name} needs trained weights.{shipped} Give {spell_option('load')} (a Segmenter's `weights`) a "
+            f"checkpoint, such as the best.safetensors of `fewshot train`, or use {TRAINING_FREE}, which needs none."
         )
 
 
@@ -113,32 +107,33 @@ def create_backbone(
     module: nn.Module | None,
     compute: Compute,
 ) -> Backbone:
-    """Its weights are the checkpoint's if that holds any, else those of --backbone-weights, else its own."""
+    """Its weights are the checkpoint's if that holds any, else those of `backbone_weights`, else its own."""
     state = (under("backbone", checkpoint.tensors) if checkpoint else None) or None
     if state is None and settings.backbone_weights:
         state = read_tensors(settings.backbone_weights)[0]
     source = architecture.backbone if module is None else module
     pretrained = settings.pretrained or checkpoint is not None
     taps = settings.taps or architecture.taps
-    with naming_weights_flag():
+    with suggesting_local_weights():
         backbone = Backbone(source, taps, state=state, pretrained=pretrained, compute=compute)
     if architecture.backbone_checksum not in (None, backbone.checksum):
         raise InputError(
             f"{settings.load} was made with other weights for {architecture.backbone} than "
-            f"{settings.backbone_weights or 'those found now'}. Give the original ones with --backbone-weights."
+            f"{settings.backbone_weights or 'those found now'}. Give the original ones with "
+            f"{spell_option('backbone_weights')}."
         )
     if architecture.taps and backbone.taps != architecture.taps:
-        raise InputError(f"{settings.load} was made with taps {architecture.taps}. Leave --taps out.")
+        raise InputError(f"{settings.load} was made with taps {architecture.taps}. Leave {spell_option('taps')} out.")
     return backbone
 
 
 @contextmanager
-def naming_weights_flag() -> Iterator[None]:
+def suggesting_local_weights() -> Iterator[None]:
     """If a backbone cannot be downloaded, say how to give a file of its weights."""
     try:
         yield
     except DownloadError as error:
-        raise ModelError(f"{error} Name the file with --backbone-weights (in Python, backbone_weights=).") from error
+        raise ModelError(f"{error} Name the file with {spell_option('backbone_weights')}.") from error
 
 
 def load_method(method: Method, checkpoint: Checkpoint, path: Path | None) -> None:

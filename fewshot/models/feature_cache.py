@@ -8,11 +8,12 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load, load_file, save
 from torch import Tensor
 
 from episodes.files.atomic import PARTIAL_SUFFIX, atomic_write
 from episodes.files.cache_folder import cache_folder
+from episodes.option_names import spell_option
 from fewshot.runs.console import say
 from hypercorr.backbone import Backbone
 from hypercorr.backbone.caching import Cache, Extract, image_key
@@ -40,7 +41,7 @@ class FeatureCache(Cache):
         path = self.folder / f"{image_key(image, self.fingerprint)}{SUFFIX}"
         # A missing, evicted or damaged entry is a miss; a full or read-only disk ends the storing, not the run.
         with suppress(OSError, SafetensorError, RuntimeError):
-            stored = load_file(path)
+            stored = read_entry(path)
             os.utime(path)
             return [stored[str(tap)].permute(0, 3, 1, 2) for tap in range(len(stored))]
         maps = extract(image[None])
@@ -49,7 +50,7 @@ class FeatureCache(Cache):
                 with atomic_write(path) as partial:
                     # Copies, because taps may share memory, which safetensors refuses.
                     taps = (each.permute(0, 2, 3, 1).clone(memory_format=torch.contiguous_format) for each in maps)
-                    save_file({str(tap): each for tap, each in enumerate(taps)}, partial)
+                    partial.write_bytes(save({str(tap): each for tap, each in enumerate(taps)}))
         except (OSError, SafetensorError) as error:
             self.full = True
             say(f"The feature cache stores no more in {self.folder}: {error}")
@@ -77,7 +78,7 @@ class FeatureCache(Cache):
             self.announced = True
             say(
                 f"Feature cache: {self.expected_images:,} images take about {self.expected_images * size / 1e9:.1f} GB"
-                f" in {self.folder}, which stops at {limit / 1e9:.1f} GB (--cache-gb)."
+                f" in {self.folder}, which stops at {limit / 1e9:.1f} GB ({spell_option('cache_gb')})."
             )
         wanted = max(size, limit // SURVEYS)
         for last_used, taken, path in sorted(entries):
@@ -86,6 +87,15 @@ class FeatureCache(Cache):
             path.unlink(missing_ok=True)
             used -= taken
         return min(wanted, limit - used)
+
+
+def read_entry(path: Path) -> dict[str, Tensor]:
+    """Mapping the file is quicker than reading it, but safetensors maps only paths that are UTF-8."""
+    try:
+        str(path).encode()
+    except UnicodeEncodeError:
+        return load(path.read_bytes())
+    return load_file(path)
 
 
 def attach_cache(backbone: Backbone, gigabytes: float, expected_images: int) -> None:

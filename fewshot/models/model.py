@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from episodes.errors import InputError
+from episodes.option_names import spell_option
 from fewshot.checkpoints.file import Architecture, Checkpoint
 from fewshot.checkpoints.tensor_files import prefixed
 from hypercorr.adaptation import ADAPTATIONS, PaperSchedule
@@ -35,7 +36,8 @@ class Model:
         tfi = tfi or saved.tfi or ("support" if saved.options.get("learned_probe") else self.method.default_tfi)
         self._require_adaptation(tfi)
         if rate and tfi != "paper":
-            raise InputError(f"--tfi-lr is the rate of --tfi paper, not of --tfi {tfi}. Leave it out.")
+            paper, asked = spell_option("tfi", "paper"), spell_option("tfi", tfi)
+            raise InputError(f"{spell_option('tfi_lr')} is the rate of {paper}, not of {asked}. Leave it out.")
         rate = (rate or saved.tfi_lr) if tfi == "paper" else None
         adaptation = PaperSchedule(rate) if rate else ADAPTATIONS[tfi]()
         return Model(self.method.with_adaptation(adaptation), replace(saved, tfi=tfi, tfi_lr=rate))
@@ -44,8 +46,9 @@ class Model:
         name, offered = self.architecture.method, self.method.adaptations
         if tfi in offered:
             return
+        asked, instead = spell_option("tfi", tfi), spell_option("tfi", offered[-1])
         if tfi not in ADAPTATIONS:
-            raise InputError(f"Unknown adaptation --tfi {tfi}. Choose from: {', '.join(ADAPTATIONS)}.")
+            raise InputError(f"Unknown adaptation {asked}. Choose from: {', '.join(ADAPTATIONS)}.")
         if offered == ("none",):
-            raise InputError(f"{name} is fitted to the supports already, and takes no --tfi {tfi}.")
-        raise InputError(f"--tfi {tfi} tunes {ADAPTATIONS[tfi].tunes}, and {name} has none. Use --tfi {offered[-1]}.")
+            raise InputError(f"{name} is fitted to the supports already, and takes no {asked}.")
+        raise InputError(f"{asked} tunes {ADAPTATIONS[tfi].tunes}, and {name} has none. Use {instead}.")

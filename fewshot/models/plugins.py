@@ -2,13 +2,33 @@
 
 import pkgutil
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
 from episodes.errors import InputError
+from episodes.option_names import spell_option
 from hypercorr.normalizers import NORMALIZERS, Factory
+
+
+@dataclass(frozen=True)
+class OwnCode:
+    """What Python users may give as objects, where a flag can only name it."""
+
+    backbone: nn.Module | None = None
+    normalizer: Factory | None = None
+
+    @classmethod
+    def take_from(cls, keywords: dict[str, Any]) -> "OwnCode":
+        """Remove the objects from `keywords`, which leaves only what settings can hold."""
+        backbone = keywords.pop("backbone") if isinstance(keywords.get("backbone"), nn.Module) else None
+        normalizer = keywords.pop("normalizer") if callable(keywords.get("normalizer")) else None
+        return cls(backbone, normalizer)
+
+
+NO_OWN_CODE = OwnCode()
 
 
 def import_named(name: str, what: str, form: str) -> Any:
@@ -40,12 +60,12 @@ def choose_normalizer(
         if not own:
             raise InputError(
                 f"{checkpoint} was made with a normalizer of your own ({saved}), and a checkpoint never imports code. "
-                "Name it with --normalizer package.module:Class (in Python, normalizer=)."
+                f"Name it with {spell_option('normalizer', 'package.module:Class')}."
             )
     elif checkpoint and asked not in (None, saved or "none"):
         raise InputError(
-            f"{checkpoint} was trained with --normalizer {saved or 'none'}, not {asked}. Leave that out: a checkpoint "
-            "describes its own model."
+            f"{checkpoint} was trained with {spell_option('normalizer', saved or 'none')}, not {asked}. Leave that "
+            "out: a checkpoint describes its own model."
         )
     if callable(asked):
         return f"{asked.__module__}:{getattr(asked, '__qualname__', type(asked).__name__)}", asked

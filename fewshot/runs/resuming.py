@@ -79,7 +79,7 @@ def settings_from_keywords(kind: RunKind, settings_class: type[Kind], keywords: 
     """A command's settings from Python. With `resume=True`, those that are not given are the earlier run's."""
     if keywords.get("resume") and keywords.get("logpath"):
         keywords = earlier_flags(Path(keywords["logpath"]).expanduser(), kind, settings_class, keywords) | keywords
-    return settings_class.of(**keywords)
+    return settings_class.from_keywords(**keywords)
 
 
 def relocate(value: Any, start: Path) -> Any:

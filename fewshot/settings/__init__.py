@@ -1,33 +1,43 @@
 """Every command's flags, as frozen dataclasses. Nothing here imports torch, so `--help` answers at once."""
 
-from fewshot.settings.base import BENCHMARK_SIZE, DataSettings, Settings, flag
+from fewshot.settings.base import BENCHMARK_SIZE, Settings, flag
 from fewshot.settings.closed_set import (
-    SceneEvaluateSettings,
-    SceneModelSettings,
-    ScenePredictSettings,
-    SceneRevtSettings,
-    SceneTrainSettings,
+    ClosedSetEvaluateSettings,
+    ClosedSetPredictSettings,
+    ClosedSetRevtSettings,
+    ClosedSetTrainSettings,
+    EnsembleSettings,
 )
-from fewshot.settings.diagnose import FEWEST_FID_IMAGES, DiagnoseSettings
-from fewshot.settings.episodic import EvaluateSettings, RevtSettings, SegmentSettings, TrainSettings
-from fewshot.settings.shared import (
+from fewshot.settings.covariance import CovarianceSettings
+from fewshot.settings.data import CheckSettings, PackSettings
+from fewshot.settings.demo import DemoSettings
+from fewshot.settings.diagnose import DiagnoseSettings
+from fewshot.settings.evaluate import EvaluateSettings
+from fewshot.settings.groups import (
+    DataSettings,
     LoopSettings,
     ModelSettings,
     NetworkSettings,
     PredictorSettings,
     QuerySettings,
-    RunSettings,
+    ScoringSettings,
 )
-from fewshot.settings.tools import CheckSettings, CovarianceSettings, DemoSettings, MergeSettings, PackSettings
+from fewshot.settings.merge import MergeSettings
+from fewshot.settings.segment import SegmenterSettings, SegmentSettings
+from fewshot.settings.train import RevtSettings, TrainSettings
 
 __all__ = [
     "BENCHMARK_SIZE",
-    "FEWEST_FID_IMAGES",
     "CheckSettings",
+    "ClosedSetEvaluateSettings",
+    "ClosedSetPredictSettings",
+    "ClosedSetRevtSettings",
+    "ClosedSetTrainSettings",
     "CovarianceSettings",
     "DataSettings",
     "DemoSettings",
     "DiagnoseSettings",
+    "EnsembleSettings",
     "EvaluateSettings",
     "LoopSettings",
     "MergeSettings",
@@ -37,13 +47,9 @@ __all__ = [
     "PredictorSettings",
     "QuerySettings",
     "RevtSettings",
-    "RunSettings",
-    "SceneEvaluateSettings",
-    "SceneModelSettings",
-    "ScenePredictSettings",
-    "SceneRevtSettings",
-    "SceneTrainSettings",
+    "ScoringSettings",
     "SegmentSettings",
+    "SegmenterSettings",
     "Settings",
     "TrainSettings",
     "flag",

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
 from episodes.errors import InputError
-from episodes.label_options import LabelOptions, MaskValues
+from episodes.option_names import spell_option
 
+# The papers resize images, and score masks, at this square.
 BENCHMARK_SIZE = 400
 
 Kind = TypeVar("Kind", bound="Settings")
@@ -32,20 +33,22 @@ class Settings:
         for field in fields(self):
             value = getattr(self, field.name)
             if field.name == "nshot" and value == ():
-                raise InputError("--nshot needs a number, such as 1 or 5.")
+                raise InputError(f"{spell_option('nshot')} needs a number, such as 1 or 5.")
             low, high = self.RANGES.get(field.name, (-math.inf, math.inf))
             if isinstance(value, int | float) and not low <= value <= high:
                 allowed = f"at least {low}" if high == math.inf else f"from {low} to {high}"
-                raise InputError(f"{flag(field.name)} must be {allowed}, not {value}.")
-            choices = [choice for kind in kinds(field.type) if get_origin(kind) is Literal for choice in get_args(kind)]
+                raise InputError(f"{spell_option(field.name)} must be {allowed}, not {value}.")
+            choices = [
+                choice for kind in types_in(field.type) if get_origin(kind) is Literal for choice in get_args(kind)
+            ]
             if choices and value is not None and value not in choices:
                 raise InputError(f"Unknown {field.name} {value!r}. Choose from: {', '.join(choices)}.")
 
     @classmethod
-    def of(cls: type[Kind], **keywords: Any) -> Kind:
+    def from_keywords(cls: type[Kind], **keywords: Any) -> Kind:
         """From Python's looser spelling: text for a path, and one value or a list for several."""
         declared = {field.name: field.type for field in fields(cls)}
-        return cls(**{name: converted(value, declared.get(name)) for name, value in keywords.items()})
+        return cls(**{name: convert_keyword(value, declared.get(name)) for name, value in keywords.items()})
 
     def as_kind(self, kind: type[Kind], **changes: Any) -> Kind:
         """Other settings, with the values of all the flags that they share with these."""
@@ -53,43 +56,21 @@ class Settings:
         return kind(**{name: getattr(self, name) for name in shared} | changes)
 
 
-@dataclass(frozen=True, kw_only=True)
-class LabelSettings(Settings):
-    ignore_index: int | None = None
-    """The mask value that means "ignore" in your own data."""
-    background: str | None = None
-    """The background's value or colour in your masks, such as 255, white or #440154. Default: 0 or black."""
-    mask_values: MaskValues | None = None
-    """Whether each value in your masks is a class, or numbers one object. Default: told from the masks."""
-    unannotated_as_background: bool = False
-    """Take images that a COCO or YOLO export lists with no annotation as all background. Default: leave them out."""
-
-    @property
-    def label_options(self) -> LabelOptions:
-        return LabelOptions(**{field.name: getattr(self, field.name) for field in fields(LabelOptions)})
-
-
-@dataclass(frozen=True, kw_only=True)
-class DataSettings(LabelSettings):
-    datapath: Path = Path("datasets")
-    """The data set's folder, a folder above it, or a file from `fewshot data pack`."""
-
-
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def kinds(annotation: Any) -> tuple[Any, ...]:
+def types_in(annotation: Any) -> tuple[Any, ...]:
     """The annotation and its arguments, such as a union's members."""
     return annotation, *get_args(annotation)
 
 
 def takes_paths(annotation: Any) -> bool:
-    return Path in kinds(annotation)
+    return Path in types_in(annotation)
 
 
-def converted(value: Any, annotation: Any) -> Any:
+def convert_keyword(value: Any, annotation: Any) -> Any:
     if value is not None and get_origin(annotation) is tuple:
         several = [value] if isinstance(value, str | os.PathLike | int | float) else value
-        return tuple(converted(each, get_args(annotation)[0]) for each in several)
+        return tuple(convert_keyword(each, get_args(annotation)[0]) for each in several)
     return Path(value).expanduser() if value is not None and takes_paths(annotation) else value

@@ -1,16 +1,20 @@
-"""The closed-set commands."""
+"""The `fewshot closed-set` commands."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from fewshot.settings.base import LabelSettings
-from fewshot.settings.scoring import ScoringSettings
-from fewshot.settings.shared import HardwareSettings, LoopSettings, MemberSettings, QuerySettings
+from fewshot.settings.groups import (
+    HardwareSettings,
+    LabelSettings,
+    LoopSettings,
+    QuerySettings,
+    ScoringSettings,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
-class SceneTrainSettings(LoopSettings):
+class ClosedSetTrainSettings(LoopSettings):
     """Train an ordinary segmentation network on one domain."""
 
     load: Path | None = None
@@ -34,12 +38,15 @@ class SceneTrainSettings(LoopSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SceneRevtSettings(MemberSettings, SceneTrainSettings):
+class ClosedSetRevtSettings(ClosedSetTrainSettings):
     """Train a network with each recipe, and average their encoders."""
+
+    recipes: tuple[str, ...] = ("a1", "a4", "a6")
+    """One member is trained with each."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class SceneModelSettings(HardwareSettings):
+class EnsembleSettings(HardwareSettings):
     load: tuple[Path, ...]
     """A closed-set checkpoint; several make an ensemble that averages their probabilities."""
     normalizer: str | None = None
@@ -49,7 +56,7 @@ class SceneModelSettings(HardwareSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SceneEvaluateSettings(ScoringSettings, LabelSettings, SceneModelSettings):
+class ClosedSetEvaluateSettings(ScoringSettings, LabelSettings, EnsembleSettings):
     """Score a closed-set network on one or more domains."""
 
     datapath: tuple[Path, ...] = (Path("datasets"),)
@@ -61,5 +68,5 @@ class SceneEvaluateSettings(ScoringSettings, LabelSettings, SceneModelSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScenePredictSettings(SceneModelSettings, QuerySettings):
+class ClosedSetPredictSettings(EnsembleSettings, QuerySettings):
     """Segment images with a closed-set network."""

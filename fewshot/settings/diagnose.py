@@ -1,14 +1,16 @@
-"""The command that describes domains."""
+"""`fewshot diagnose`."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
 from episodes.errors import InputError
-from fewshot.settings.base import DataSettings, LabelSettings, Settings
-from fewshot.settings.shared import HardwareSettings, RunSettings
+from fewshot.settings.base import Settings
+from fewshot.settings.groups import DataSettings, HardwareSettings, LabelSettings, RunSettings
 
+# With fewer, FID is mostly sampling noise.
 FEWEST_FID_IMAGES = 20
+# Inception's last stage has nothing left of a smaller image.
 SMALLEST_INCEPTION_SIZE = 75
 
 

@@ -18,7 +18,7 @@ from tests.helpers import TINY, fewshot, refusal
 
 
 def planned(**flags):
-    (runs,) = make_plan(EvaluateSettings.of(**flags)).sets.values()
+    (runs,) = make_plan(EvaluateSettings.from_keywords(**flags)).sets.values()
     return runs[0]
 
 

@@ -127,15 +127,18 @@ def test_a_panorama_is_not_squashed(count, tall):
         assert overlap(segmenter.predict(image).mask == 1, truth == 1) > 0.85
 
 
-def test_a_panorama_teaches_ordinary_queries(tmp_path):
+def test_a_panorama_teaches_ordinary_queries_and_panoramas(tmp_path):
     fitted = small().fit(*strip(12))
     fitted.save(tmp_path / "saved")
     for segmenter in (fitted, Segmenter.load(tmp_path / "saved", backbone=BACKBONE)):
         assert (segmenter.predict(QUERY).mask == TRUTH).mean() > 0.95
+    image, truth = strip(12, first=40)
+    squashed = small(tile=0).fit(*strip(12)).predict(image).mask
+    assert overlap(fitted.predict(image).mask == 1, truth == 1) > max(0.85, overlap(squashed == 1, truth == 1))
 
 
 @pytest.mark.parametrize(
-    ("support", "query"), [((72, 128), (128, 72)), ((128, 128), (54, 128)), ((32, 128), (30, 128))]
+    ("support", "query"), [((72, 128), (128, 72)), ((128, 128), (54, 128)), ((50, 128), (40, 128))]
 )
 def test_photographs_and_queries_shaped_like_their_supports_are_taken_whole(support, query):
     image, labels = (part[: support[0], : support[1]] for part in scene(0))

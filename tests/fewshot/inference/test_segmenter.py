@@ -10,23 +10,14 @@ from PIL import Image
 from episodes.catalog import open_dataset
 from fewshot import InputError, Segmenter
 from tests.fewshot.inference.samples import IMAGES, LABELS, QUERY, TRUTH, scene, small
-from tests.helpers import BACKBONE, TINY, fewshot, overlap
-
-
-@pytest.fixture(scope="module")
-def trained(shapes, tmp_path_factory):
-    """At the default rate these steps leave a head so near the scores asked of it here that rounding decides."""
-    folder = tmp_path_factory.mktemp("trained")
-    schedule = ("--steps", 160, "--bsz", 4, "--lr", 0.003, "--no-augment")
-    fewshot("train", *TINY, "--datapath", shapes, "--logpath", folder, *schedule)
-    return folder / "best.safetensors"
+from tests.helpers import BACKBONE, overlap
 
 
 @pytest.fixture(params=["ridge", "patnet"])
 def segmenter(request):
     if request.param == "ridge":
         return small()
-    return Segmenter(weights=request.getfixturevalue("trained"), backbone=BACKBONE, tfi=False)
+    return Segmenter(weights=request.getfixturevalue("checkpoint"), backbone=BACKBONE, tfi=False)
 
 
 def test_several_classes_keep_their_values_and_names(segmenter):
@@ -130,7 +121,7 @@ def test_a_one_pixel_class_survives_resizing():
         (lambda s: s.fit(QUERY, TRUTH).predict(QUERY.transpose(2, 0, 1)), "channels last"),
         (lambda s: s.fit("missing.png", TRUTH), "missing.png"),
         (lambda s: small(tile=3), "at least 32"),
-        (lambda s: small(levels=(1, 1, 1)), "--levels"),
+        (lambda s: small(levels=(1, 1, 1)), "no setting `levels`"),
     ],
 )
 def test_mistakes_name_the_fix(call, message):

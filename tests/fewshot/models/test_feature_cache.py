@@ -1,11 +1,12 @@
 import os
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
 
-from fewshot.models import feature_cache
 from fewshot.models.feature_cache import FeatureCache
 from tests.helpers import pictures
 
@@ -63,17 +64,23 @@ def test_a_damaged_entry_is_computed_again(tmp_path):
 
 @pytest.mark.parametrize("failure", [OSError("No space left on device"), KeyboardInterrupt()])
 def test_a_failed_write_leaves_no_entry(tmp_path, monkeypatch, failure):
-    def half_write(_, path):
-        path.write_bytes(b"half")
+    def half_write(path, _):
+        with path.open("wb") as file:
+            file.write(b"half")
         raise failure
 
-    monkeypatch.setattr(feature_cache, "save_file", half_write)
+    monkeypatch.setattr(Path, "write_bytes", half_write)
     if isinstance(failure, OSError):
         assert use(tmp_path, pictures(2, 32, 32)) == 2
     else:
         with pytest.raises(KeyboardInterrupt):
             use(tmp_path, pictures(2, 32, 32))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_folder_whose_name_is_not_utf8_serves_too(tmp_path):
+    assert [use(tmp_path / os.fsdecode(b"caf\xe9"), pictures(1, 32, 32)) for _ in range(2)] == [1, 0]
 
 
 def test_runs_share_a_folder(tmp_path):

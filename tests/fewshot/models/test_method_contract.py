@@ -78,7 +78,7 @@ def test_what_a_method_does_not_declare_is_refused(shapes, tmp_path, capsys):
     settings = ModelSettings(method="prototypes", backbone=BACKBONE)
     with pytest.raises(InputError, match="needs trained weights"):
         build_model(settings)
-    with pytest.raises(InputError, match="takes no --tfi support"):
+    with pytest.raises(InputError, match='takes no tfi="support"'):
         build_trainable(settings, seed=0).adapting("support")
 
 

@@ -43,5 +43,5 @@ def test_an_unreachable_hub_is_asked_once(monkeypatch):
 
     monkeypatch.setattr(hub, "get_hf_file_metadata", unreachable)
     monkeypatch.setattr(timm.models._builder, "load_state_dict_from_hf", lambda *_, **__: pytest.fail("it retries"))
-    with pytest.raises(ModelError, match=r"ConnectionError.*Bring model\.safetensors.*backbone_weights="):
+    with pytest.raises(ModelError, match=r"ConnectionError.*Bring model\.safetensors.*`backbone_weights`"):
         Segmenter(backbone="test_resnet")

@@ -1,10 +1,11 @@
-"""Groups of flags that several commands have."""
+"""Groups of flags that several commands have. Code that needs one group takes any settings that inherit it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Literal
 
-from fewshot.settings.base import DataSettings, Settings
+from episodes.label_options import LabelOptions, MaskValues
+from fewshot.settings.base import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,6 +14,28 @@ class HardwareSettings(Settings):
     """auto is bfloat16 where the hardware has it."""
     device: str = "auto"
     """auto, cpu, cuda or cuda:N."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelSettings(Settings):
+    ignore_index: int | None = None
+    """The mask value that means "ignore" in your own data."""
+    background: str | None = None
+    """The background's value or colour in your masks, such as 255, white or #440154. Default: 0 or black."""
+    mask_values: MaskValues | None = None
+    """Whether each value in your masks is a class, or numbers one object. Default: told from the masks."""
+    unannotated_as_background: bool = False
+    """Take images that a COCO or YOLO export lists with no annotation as all background. Default: leave them out."""
+
+    @property
+    def label_options(self) -> LabelOptions:
+        return LabelOptions(**{field.name: getattr(self, field.name) for field in fields(LabelOptions)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings(LabelSettings):
+    datapath: Path = Path("datasets")
+    """The data set's folder, a folder above it, or a file from `fewshot data pack`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +85,14 @@ class RunSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ScoringSettings(RunSettings, HardwareSettings):
+    resume: bool = False
+    """Go on with the evaluation in --logpath, with its flags."""
+    compare: tuple[Path, ...] = ()
+    """The --logpath of earlier evaluations of the same episodes or images, to show the gain over each."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class LoopSettings(RunSettings, DataSettings, NetworkSettings):
     seed: int = 0
     """Decides everything that is random."""
@@ -83,12 +114,6 @@ class LoopSettings(RunSettings, DataSettings, NetworkSettings):
     """Steps between writes of last.safetensors."""
     resume: bool = False
     """Go on with the run in --logpath, with its flags."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class MemberSettings(Settings):
-    recipes: tuple[str, ...] = ("a1", "a4", "a6")
-    """One member is trained with each."""
 
 
 @dataclass(frozen=True, kw_only=True)
