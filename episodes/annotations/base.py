@@ -40,6 +40,8 @@ class Annotated:
     """Sentences on what was decided while reading, for the user to see."""
     scale: IntensityScale | None = None
     """The scale on which all its deep images are read, if they are one series."""
+    background: int | None = 0
+    """What a predicted mask holds for the background. None if 0 is a class and the masks show no background."""
 
 
 @dataclass(frozen=True)

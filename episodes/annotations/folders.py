@@ -54,7 +54,9 @@ def read(path: Path, options: Options) -> Annotated:
     files = (*pairs, *pairs.values(), *spare_masks, *([names_file] if names_file else []))
     dataset = build_dataset(path, encoding.classes, samples, skipped)
     unshown = _list_unshown(meaning, dataset.classes)
-    return Annotated(dataset, encoding.values, encoding.colours, files, unshown, encoding.notes)
+    return Annotated(
+        dataset, encoding.values, encoding.colours, files, unshown, encoding.notes, background=encoding.background
+    )
 
 
 def _check_sizes(pair: tuple[Path, Path]) -> None:

@@ -13,8 +13,10 @@ IMAGE_SUFFIXES = DICOM_SUFFIXES | {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".avif", ".jp2"),
     *(".pbm", ".pgm", ".ppm", ".pnm"),
 }
+HEIC_SUFFIXES = frozenset({".heic", ".heif", ".hif"})
+RAW_SUFFIXES = frozenset({".arw", ".cr2", ".cr3", ".dng", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".srw"})
 # Photos that phones and cameras write, and that cannot be decoded here.
-UNREADABLE_SUFFIXES = frozenset({".heic", ".heif", ".hif", ".jxl", ".cr3", ".orf", ".raf", ".rw2"})
+UNREADABLE_SUFFIXES = HEIC_SUFFIXES | RAW_SUFFIXES | {".jxl"}
 _LITTER_FOLDERS = frozenset({"__MACOSX", "@eaDir"})
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from episodes.errors import InputError
+from episodes.files.listing import HEIC_SUFFIXES, RAW_SUFFIXES, UNREADABLE_SUFFIXES
 from episodes.images import dicom, jpeg, pictures
 from episodes.images.decoded import MAX_BANDS, MAX_PIXELS, Decoded, check_size
 from episodes.images.intensity import is_8bit_copy
@@ -109,7 +110,18 @@ def _open_file(path: str | os.PathLike) -> Iterator[tuple[_Decoder, IO[bytes]]]:
         yield _choose_decoder(file, path), file
 
 
+def _refuse_unreadable(path: Path) -> None:
+    """By name, because most raw files are TIFFs inside, whose first page is a thumbnail or the bare sensor."""
+    suffix = path.suffix.lower()
+    if suffix in HEIC_SUFFIXES:
+        raise pictures.heic_error(path)
+    if suffix in UNREADABLE_SUFFIXES:
+        kind = "a camera's raw file" if suffix in RAW_SUFFIXES else f"a {suffix} photo"
+        raise InputError(f"{path} is {kind}, which cannot be read. Export it as JPEG, PNG or TIFF.")
+
+
 def _choose_decoder(file: IO[bytes], path: str | os.PathLike) -> _Decoder:
+    _refuse_unreadable(Path(path))
     start = file.read(4)
     if dicom.is_dicom(file, path):
         return dicom

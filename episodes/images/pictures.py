@@ -66,6 +66,13 @@ def suits_pillow(shape: tuple[int, int]) -> bool:
     return shape[0] * shape[1] <= min(_MOST_PILLOW_PIXELS, Image.MAX_IMAGE_PIXELS or _MOST_PILLOW_PIXELS)
 
 
+def heic_error(name: object) -> InputError:
+    return InputError(
+        f"{name} is a HEIC photo, which cannot be read. Export it as JPEG or PNG. "
+        "An iPhone takes JPEG photos under Settings > Camera > Formats > Most Compatible."
+    )
+
+
 def _open(file: IO[bytes], name: object) -> Image.Image:
     """The image with only its header read."""
     file.seek(0)
@@ -77,11 +84,8 @@ def _open(file: IO[bytes], name: object) -> Image.Image:
             image = getattr(plugin, f"{kind}ImageFile")(file)
             check_size((image.height, image.width), name)
             return image
-    if re.match(_HEIC_SIGNATURE, start, re.DOTALL) or str(name).lower().endswith((".heic", ".heif")):
-        raise InputError(
-            f"{name} is a HEIC photo, which cannot be read. Export it as JPEG or PNG. "
-            "An iPhone takes JPEG photos under Settings > Camera > Formats > Most Compatible."
-        )
+    if re.match(_HEIC_SIGNATURE, start, re.DOTALL):
+        raise heic_error(name)
     raise InputError(f"{name} is not an image in a format that can be read. Save it as PNG, JPEG, TIFF or DICOM.")
 
 

@@ -80,7 +80,7 @@ def guess_background(masks: MaskSet, named: Mapping[int, str], may_refuse: bool)
         # Beside a background of another value, a 0 that has no name is background as well.
         return named_so[0] if not masks.in_colour and (0 in named or len(found) == 2) else 0
     are_indices = not masks.in_colour and any(0 < abs(value) < SMALL_INDEX * (white // 255) for value in found)
-    if are_indices or (not masks.in_colour and found <= {0, white}):
+    if are_indices or _has_index_palette(masks) or (not masks.in_colour and found <= {0, white}):
         return 0
     guess, doubt = _guess_canvas(masks)
     if guess in named or doubt in named:
@@ -93,6 +93,12 @@ def guess_background(masks: MaskSet, named: Mapping[int, str], may_refuse: bool)
             f"or pass {spell_option('background', other)} if {case}."
         )
     return guess
+
+
+def _has_index_palette(masks: MaskSet) -> bool:
+    """Whether a palette shows some value in another colour than its grey, as in the masks that fewshot writes."""
+    entries = [entry for survey in masks.surveys for entry in (survey.palette or {}).items()]
+    return not masks.in_colour and any(colour != index * GREY for index, colour in entries)
 
 
 def _list_commonest(masks: MaskSet) -> str:

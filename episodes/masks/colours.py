@@ -9,6 +9,8 @@ Colour = tuple[int, int, int]
 GREY = 0x010101
 """A grey level times this is its packed colour."""
 WHITE = 0xFFFFFF
+PASCAL_VOID = 0xE0E0C0
+"""The cream in which PASCAL VOC, and fewshot after it, shows the pixels to ignore."""
 SMALL_INDEX = 25
 """Values below this look black, so they are indices: no one paints with them."""
 GOLDEN_TURN = 0.618034

@@ -11,7 +11,7 @@ from episodes.masks.lookup import Lookup
 from episodes.masks.meaning import Meaning
 from episodes.masks.naming import only_class
 from episodes.masks.objects import MAX_CLASSES, suggest_objects
-from episodes.masks.values import MaskSet
+from episodes.masks.written import find_free_index
 from episodes.option_names import spell_option
 
 __all__ = ["MAX_CLASSES", "Colour", "Encoding", "check_class_count", "number_classes"]
@@ -24,6 +24,8 @@ class Encoding:
     """Each class's value in the understood masks."""
     values: tuple[int, ...]
     """What a predicted mask holds for each class."""
+    background: int | None
+    """What a predicted mask holds for the background. None if 0 is a class and the masks show no background."""
     colours: tuple[Colour, ...] | None
     lookups: Sequence[Lookup]
     """For each mask, how to read it as 0, 1..C and `IGNORE`."""
@@ -38,7 +40,8 @@ def number_classes(meaning: Meaning) -> Encoding:
 
     labels = dict.fromkeys(masks.found, 0) | dict.fromkeys(meaning.ignored, IGNORE)
     labels |= {member: label for label, member in enumerate(members, start=1)}
-    has_background = any(labels[value] == 0 for value in masks.found)
+    backgrounds = sorted(value for value in masks.found if labels[value] == 0)
+    values = _choose_values(members, meaning, has_background=bool(backgrounds))
     clear_label = 0
     if 0 in members and meaning.background == 0 and not masks.in_colour:
         # Where 0 is a class there is no background, and transparency says nothing of which class a pixel is.
@@ -47,7 +50,8 @@ def number_classes(meaning: Meaning) -> Encoding:
     return Encoding(
         classes=classes,
         members=tuple(members),
-        values=_choose_values(members, masks, has_background),
+        values=values,
+        background=next((value for value in backgrounds if value > 0), None) if 0 in values else 0,
         colours=tuple(map(as_triple, colours)) if colours and -1 not in colours else None,
         lookups=meaning.make_lookups(labels, clear_label),
         notes=(*meaning.notes, *_describe_roles(meaning)),
@@ -128,12 +132,15 @@ def _name_class(value: int, position: int, count: int, meaning: Meaning, names: 
     return by_position.get(position, meaning.masks.spell(value))
 
 
-def _choose_values(members: list[int], masks: MaskSet, has_background: bool) -> tuple[int, ...]:
-    """Indices keep their values. Predicted masks hold 0 for any background, so then a class 0 takes a free one."""
+def _choose_values(members: list[int], meaning: Meaning, has_background: bool) -> tuple[int, ...]:
+    """Indices keep their values. Only a 0 that has no name moves to a free one, so that 0 can be the background."""
+    masks = meaning.masks
     if masks.in_colour:
         return tuple(range(1, len(members) + 1))
-    free = min(set(range(1, len(masks.found) + 2)) - masks.found)
-    return tuple(free if member == 0 and has_background else member for member in members)
+    if 0 in meaning.named or not has_background:
+        return tuple(members)
+    free = find_free_index(masks.found)
+    return tuple(free if member == 0 else member for member in members)
 
 
 def _describe_roles(meaning: Meaning) -> list[str]:

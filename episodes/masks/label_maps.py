@@ -34,6 +34,8 @@ class LabelMaps:
     """Sentences on what was decided while reading, for the user to see."""
     objects: Sequence[np.ndarray] | None = None
     """If the masks number each object, H×W whole numbers for each mask: 0, or an object's id."""
+    background: int | None = 0
+    """What a predicted mask holds for the background. None if 0 is a class and the masks show no background."""
 
 
 class _OnDemand(Sequence[np.ndarray]):
@@ -86,4 +88,5 @@ def read_label_maps(
         encoding.colours,
         encoding.notes,
         objects if meaning.objects else None,
+        encoding.background,
     )

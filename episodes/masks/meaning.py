@@ -10,14 +10,16 @@ from dataclasses import dataclass, replace
 from episodes.dataset import IGNORE
 from episodes.label_options import LabelOptions
 from episodes.masks.background import absent_error, find_given, guess_background, parse_background
-from episodes.masks.class_names import Names, is_background, is_ignored
+from episodes.masks.class_names import Names, is_background, is_class, is_ignored
+from episodes.masks.colours import PASCAL_VOID
 from episodes.masks.lookup import Lookup
 from episodes.masks.naming import choose_names, count_named_classes, name_binary, name_values, only_class
 from episodes.masks.objects import join_objects, numbers_objects
 from episodes.masks.strays import describe_strays, find_strays, whiten
 from episodes.masks.survey import Survey
-from episodes.masks.values import PASCAL_VOID, MaskSet, find_palette, read_as_colours, read_as_indices
+from episodes.masks.values import MaskSet, find_palette, read_as_colours, read_as_indices
 from episodes.masks.white import is_binary, is_white_void
+from episodes.masks.written import align_written, describe_void, select_drawn, set_void_aside
 from episodes.option_names import spell_option
 
 
@@ -53,7 +55,7 @@ class Meaning:
         """How to read each mask, given the label of each value and of transparent pixels."""
         lookups = []
         for (survey, values), strays in zip(self.masks.each(), self.strays, strict=True):
-            table = {key: labels[value] for key, value in values.items()}
+            table = {key: labels[value] for key, value in values.items()} | dict.fromkeys(survey.void_keys, IGNORE)
             if survey.clear_key is not None:
                 table[survey.clear_key] = clear_label
             lookups.append(Lookup(table, strays, survey.estimated, self.objects))
@@ -64,9 +66,12 @@ def understand(
     surveys: Sequence[Survey], options: LabelOptions, names: Names, known: Known | None = None, closed_set: bool = False
 ) -> Meaning:
     """In a `closed_set` the background is a class like any other, so nothing hangs on which value it is."""
+    named = {*names.by_index, *names.by_colour, *(known.values if known else ())}
+    surveys = [set_void_aside(survey, named) for survey in surveys]
     names = choose_names(names, surveys)
     meaning = _read_values(surveys, options, names, known)
     meaning = _find_background(meaning, options, names, known, closed_set)
+    meaning = replace(meaning, masks=align_written(meaning.masks, meaning.background, meaning.ignored, meaning.named))
     may_fold = known is None or known.two_classes
     if _has_objects(meaning, options, names, known):
         meaning = _join_objects(meaning, surveys, options, names)
@@ -91,7 +96,7 @@ def _read_values(surveys: Sequence[Survey], options: LabelOptions, names: Names,
         meant.add(IGNORE)
     may_be_binary = _may_be_binary(surveys, options, names, known)
     strays = find_strays(surveys, in_colour, meant, len(names.in_order), may_be_binary)
-    notes = describe_strays(surveys, strays)
+    notes = describe_strays(surveys, strays) + describe_void(surveys)
     surveys = [survey.without(keys) for survey, keys in zip(surveys, strays, strict=True)]
 
     in_colour = is_in_colour(surveys)
@@ -100,6 +105,7 @@ def _read_values(surveys: Sequence[Survey], options: LabelOptions, names: Names,
     ignored = {value for value, name in named.items() if is_ignored(name)}
     if in_colour:
         paints = known.values - {0} if known and known.two_classes and known.in_colour else set()
+        paints = paints or {colour for colour, name in named.items() if colour and is_class(name)}
         masks = read_as_colours(surveys, meant, usual_paint=min(paints) if len(paints) == 1 else None)
     else:
         masks, whitened = whiten(read_as_indices(surveys, meant), meant)
@@ -151,7 +157,10 @@ def _find_background(
     masks = meaning.masks
     if options.background is not None:
         given = parse_background(options.background)
-        background = find_given(masks, given, meaning.palette)
+        drawn = select_drawn(masks)
+        background = find_given(drawn, given, find_palette(drawn.surveys) or {})
+        if background is None:
+            background = find_given(masks, given, meaning.palette)
         if background is not None:
             return replace(meaning, background=background)
         if known is None:
@@ -161,7 +170,7 @@ def _find_background(
     named = dict.fromkeys(meaning.ignored, "void") | dict(meaning.named)
     if not masks.in_colour and len(named) == 1 and only_class(names):
         named.pop(0, None)  # A single name is the foreground's, though on the first line.
-    return replace(meaning, background=guess_background(masks, named, may_refuse=not is_settled))
+    return replace(meaning, background=guess_background(select_drawn(masks), named, may_refuse=not is_settled))
 
 
 def _has_objects(meaning: Meaning, options: LabelOptions, names: Names, known: Known | None) -> bool:

@@ -4,9 +4,11 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 
 from episodes.dataset import IGNORE
 from episodes.errors import InputError
+from episodes.masks.colours import SMALL_INDEX
 from episodes.masks.values import MaskSet
 from episodes.option_names import spell_option
 
@@ -14,8 +16,12 @@ MAX_CLASSES = 254
 
 # The share of values that are one patch each. Overlaps cut some objects in two, and most of all in a crowd.
 _MOSTLY_WHOLE, _WHOLE_IN_A_CROWD = 0.75, 0.5
-# Fewer patches than this are classes, unless 16 bits were chosen to hold them.
+# Fewer patches than this are classes unless there are signs of objects, of which 16 bits are the strongest.
 _FEW, _FEW_IF_DEEP = 7, 5
+# For so many patches, the number of signs that raise a doubt.
+_SIGNS_NEEDED = {3: 3, 4: 2, 5: 1, 6: 1}
+# Objects of one kind differ in area by less than this factor from the middle one.
+_LIKE_AREAS = 2.5
 # So many are objects if anything else suggests it.
 _SEVERAL = 8
 # No scene shows so many classes, each just once.
@@ -42,7 +48,8 @@ def numbers_objects(masks: MaskSet, canvas: int, ignored: Collection[int], has_o
     is_ruled = sum(survey.shapes.ruled for survey in masks.surveys) >= measured / 2
     if (is_too_many and (is_deep or not is_ruled)) or (is_cellpose and count >= _FEW_IF_DEEP):
         return True
-    if count < (_FEW_IF_DEEP if is_deep else _FEW) and not is_cellpose:
+    is_few = count < (_FEW_IF_DEEP if is_deep else _FEW)
+    if is_few and not is_cellpose and (is_ruled or not _may_be_a_few_objects(masks, ids, count)):
         return False
     if has_one_name:
         return True
@@ -74,6 +81,34 @@ def join_objects(masks: MaskSet, canvas: int, ignored: Collection[int]) -> MaskS
         return value if value < 0 else 1
 
     return replace(masks.changed(join), in_colour=False)
+
+
+def _may_be_a_few_objects(masks: MaskSet, ids: list[set[int]], count: int) -> bool:
+    """A few classes are often one patch each too, so the fewer the patches, the more signs it takes."""
+    shown = [each for each in ids if each]
+    has_colours = masks.in_colour or any(survey.palette for survey in masks.surveys)
+    is_deep = any(survey.deep for survey in masks.surveys)
+    is_counted = _run_on(ids) or all(max(each) == len(each) for each in shown)
+    is_same_in_all = len(shown) > 1 and all(each == shown[0] for each in shown)
+    if count not in _SIGNS_NEEDED or has_colours or is_same_in_all or not (is_counted or is_deep):
+        return False
+    if max(map(max, shown)) >= SMALL_INDEX and not is_deep:
+        return False  # Grey levels.
+    are_apart = not any(survey.shapes.touching for survey in masks.surveys)
+    signs = [is_deep, are_apart, _have_like_areas(masks, ids), _count_up_to_different_ends(ids)]
+    return sum(signs) >= _SIGNS_NEEDED[count]
+
+
+def _have_like_areas(masks: MaskSet, ids: list[set[int]]) -> bool:
+    """Whether most patches are of about one size. The border of the image cuts some objects short."""
+    areas = [
+        survey.counts[key]
+        for (survey, values), own_ids in zip(masks.each(), ids, strict=True)
+        for key, value in values.items()
+        if value in own_ids
+    ]
+    middle = median(areas)
+    return sum(middle / _LIKE_AREAS <= area <= middle * _LIKE_AREAS for area in areas) >= _MOSTLY_WHOLE * len(areas)
 
 
 def _run_on(ids: list[set[int]]) -> bool:

@@ -39,6 +39,7 @@ class HardMask:
     estimated: bool = False
     """Whether a key may be up to `SAME_PAINT` from its paint."""
     specks: Mapping[int, int] = field(default_factory=dict)
+    grainy: frozenset[int] = frozenset()
     no_data: np.ndarray | None = None
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from episodes.masks.bands import BAND_PIXELS, spread_out
+from episodes.masks.neighbours import around
 
 _MOST_MEASURED = 24
 
@@ -19,6 +20,8 @@ class Shapes:
     """Values that are a single connected patch."""
     ruled: int = 0
     """Values that are a hairline or a rectangle that abuts another value, as in a chart or a grid of tiles."""
+    touching: int = 0
+    """Values that border on another value than the canvas."""
 
 
 def measure_shapes(keys: np.ndarray, drawn: Sequence[int], canvas: int) -> Shapes:
@@ -26,7 +29,7 @@ def measure_shapes(keys: np.ndarray, drawn: Sequence[int], canvas: int) -> Shape
 
     step = int((keys.size / BAND_PIXELS) ** 0.5) + 1
     keys = np.ascontiguousarray(keys[::step, ::step])
-    measured = whole = ruled = 0
+    measured = whole = ruled = touching = 0
     for key in spread_out(list(drawn), _MOST_MEASURED):
         left, top, width, height = cv2.boundingRect((keys == key).view(np.uint8))
         if not width:
@@ -37,4 +40,5 @@ def measure_shapes(keys: np.ndarray, drawn: Sequence[int], canvas: int) -> Shape
         measured += 1
         whole += cv2.connectedComponents(inside.view(np.uint8))[0] == 2  # The canvas, and one patch.
         ruled += bool(is_rectangle and (min(width, height) == 1 or (box[~inside] != canvas).any()))
-    return Shapes(measured, whole, ruled)
+        touching += bool((around(inside, np.maximum) & ~inside & (box != canvas)).any())
+    return Shapes(measured, whole, ruled, touching)

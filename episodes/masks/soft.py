@@ -10,7 +10,7 @@ from episodes.masks.bands import count_keys, sample_tiles
 from episodes.masks.neighbours import around, flat_pixels
 from episodes.masks.paints import HardMask, keys_of, snap
 from episodes.masks.pixels import MaskPixels
-from episodes.masks.specks import find_specks
+from episodes.masks.specks import find_grainy_keys, find_noise, find_specks
 
 _SMALL_INDEX = 64
 # Even the roughest anti-aliasing makes more levels than this.
@@ -30,7 +30,7 @@ def harden(pixels: MaskPixels, name: str, has_hard_edges: bool = False) -> HardM
     if pixels.lossy and pixels.values.max() > 1:
         return _snap(pixels, name)
     mask = take_as_hard(pixels)
-    mask = replace(mask, specks=find_specks(mask.keys, mask.counts))
+    mask = _note_specks(mask)
     is_plain = len(mask.counts) <= _MOST_PLAIN_LEVELS or len(mask.counts) - len(mask.specks) <= 2
     if has_hard_edges or pixels.has_pascal_palette or is_plain:
         return mask
@@ -42,6 +42,12 @@ def harden(pixels: MaskPixels, name: str, has_hard_edges: bool = False) -> HardM
     if sample.ndim == 2 and _has_false_indices(sample):
         raise _mixed_indices_error(name)
     return mask
+
+
+def _note_specks(mask: HardMask) -> HardMask:
+    grainy = find_grainy_keys(mask.keys, mask.counts)
+    specks = find_noise(mask.keys, mask.counts, grainy) | find_specks(mask.keys, mask.counts)
+    return replace(mask, specks=specks, grainy=grainy)
 
 
 def _snap(pixels: MaskPixels, name: str) -> HardMask:

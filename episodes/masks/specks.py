@@ -1,26 +1,36 @@
-"""Finding the values of one mask that are only a few loose pixels, and painting over them."""
+"""Finding the values of one mask that are only loose pixels, and painting over them."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from episodes.masks.bands import row_bands
+from episodes.masks.bands import count_keys, row_bands
+from episodes.masks.neighbours import around
 
-# A speck has at most a hundred pixels, or more in a large mask, and never a share that could be seen.
+# A rare value has at most a hundred pixels, or more in a large mask, and never a share that could be seen.
 FEW_PIXELS = 100
 _FEW_IN_A_LARGE_MASK = 1 / 5000
 _LARGEST_SHARE = 1 / 200
 # With more rare pixels than this, they are soft edges, noise or many small objects.
 _MOST_RARE_PIXELS = 2000
-# A line of this length was drawn, as was any 2×2 block.
+# Among rare pixels, a line of this length was drawn, as was any 2×2 block.
 _SHORTEST_STROKE = 8
+
+# Noise that covers half of a mask still makes runs of only two pixels, on average.
+_SHORTEST_MEAN_RUN = 3
+# Noise lies in at least so many places. Fewer are dots that someone made.
+FEWEST_NOISE_PLACES = 5
+# Most pixels of noise are alone or in pairs, and chance joins none into a piece as large as a drawn one.
+_LARGEST_GRAIN, _SMALLEST_DRAWN_PIECE = 2, 64
+
+_DOWN, _RIGHT = np.mgrid[-1:2, -1:2].reshape(2, -1)
 
 Position = tuple[int, int]
 
 
 def find_specks(keys: np.ndarray, counts: Mapping[int, int]) -> dict[int, int]:
-    """The keys that are nowhere part of a drawn shape, each with the number of places where it lies."""
+    """The rare keys that are nowhere part of a drawn shape, each with the number of places where it lies."""
     few = min(keys.size * _LARGEST_SHARE, max(FEW_PIXELS, keys.size * _FEW_IN_A_LARGE_MASK))
     rare = [key for key, count in counts.items() if count <= few]
     if not rare or sum(counts[key] for key in rare) > _MOST_RARE_PIXELS:
@@ -35,15 +45,53 @@ def find_specks(keys: np.ndarray, counts: Mapping[int, int]) -> dict[int, int]:
     return {key: places[key] for key in rare if key not in drawn}
 
 
+def find_grainy_keys(keys: np.ndarray, counts: Mapping[int, int]) -> frozenset[int]:
+    """The keys that fill no region, because their runs are short both across and down: noise, or slanting hairlines."""
+    grainy = {key for key, count in counts.items() if count >= FEWEST_NOISE_PLACES}
+    for lines in (keys, keys.T):
+        runs: Counter[int] = Counter()
+        for rows in row_bands(*lines.shape) if grainy else ():
+            band = lines[rows]
+            runs.update(count_keys(band[:, 1:][band[:, 1:] != band[:, :-1]]))
+        grainy = {key for key in grainy if counts[key] < _SHORTEST_MEAN_RUN * runs[key]}
+    return frozenset(grainy)
+
+
+def find_noise(keys: np.ndarray, counts: Mapping[int, int], grainy: Collection[int]) -> dict[int, int]:
+    """The `grainy` keys that are scattered pixels however many, each with the number of its loose pixels.
+
+    They are judged together: each level of a soft edge is scattered, but together they make a line.
+    """
+    if not grainy:
+        return {}
+    import cv2  # Slow to import, and clean masks do not need it.
+
+    loose: Counter[int] = Counter()
+    drawn: set[int] = set()
+    for rows in row_bands(*keys.shape):
+        suspect = np.isin(keys[rows], list(grainy), kind="sort")
+        pieces = cv2.connectedComponents(np.ascontiguousarray(suspect).view(np.uint8))[1][suspect]
+        piece_sizes, suspect_keys = np.bincount(pieces).take(pieces.astype(np.intp)), keys[rows][suspect]
+        is_in_block = around(np.pad(suspect, 1), np.minimum)[1:-1, 1:-1][suspect]
+        loose.update(count_keys(suspect_keys[piece_sizes <= _LARGEST_GRAIN]))
+        drawn.update(count_keys(suspect_keys[is_in_block | (piece_sizes >= _SMALLEST_DRAWN_PIECE)]))
+    return {key: count for key, count in loose.items() if key not in drawn and 2 * count >= counts[key]}
+
+
 def paint_over(labels: np.ndarray, keys: np.ndarray, strays: Collection[int]) -> None:
-    """Give each pixel with a stray key the commonest label around it."""
-    for row, column in _find_positions(keys, strays):
-        for radius in range(1, _SHORTEST_STROKE + 1):
-            window = np.s_[max(0, row - radius) : row + radius + 1, max(0, column - radius) : column + radius + 1]
-            nearby = labels[window][~np.isin(keys[window], list(strays))]
-            if nearby.size:
-                labels[row, column] = np.bincount(nearby).argmax()
-                break
+    """Give each pixel with a stray key the commonest label around it, working inwards where strays touch."""
+    for rows in row_bands(*keys.shape):
+        band, is_stray = labels[rows], np.isin(keys[rows], list(strays), kind="sort")
+        while is_stray.any() and not is_stray.all():
+            row, column = np.nonzero(is_stray & around(~is_stray, np.maximum))
+            window = (
+                (row[:, None] + _DOWN).clip(0, len(band) - 1),
+                (column[:, None] + _RIGHT).clip(0, band.shape[1] - 1),
+            )
+            nearby, may_vote = band[window], ~is_stray[window]
+            votes = ((nearby[:, :, None] == nearby[:, None, :]) & may_vote[:, None, :]).sum(axis=2, dtype=np.uint8)
+            band[row, column] = nearby[np.arange(len(row)), votes.argmax(axis=1)]
+            is_stray[row, column] = False
 
 
 def _find_positions(keys: np.ndarray, wanted: Collection[int]) -> set[Position]:

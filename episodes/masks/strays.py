@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from episodes.masks.colours import SMALL_INDEX, is_grey
+from episodes.masks.specks import FEWEST_NOISE_PLACES
 from episodes.masks.survey import Survey
 from episodes.masks.values import MaskSet
 
@@ -11,7 +12,7 @@ _WHITES = {255, 65535}
 # No one paints a class in these levels beside white.
 _OFF_WHITES = frozenset(range(250, 255))
 _LARGEST_OFF_WHITE_SHARE = 0.05
-# An index that recurs in so many masks is meant, however loosely it lies.
+# An index that recurs in so many masks is meant, however small it is.
 _RECURRING = 3
 
 
@@ -34,7 +35,7 @@ def find_strays(
         return [frozenset()] * len(surveys)
 
     kept = all_drawn | set(meant)
-    if are_indices:
+    if are_indices and drawn_classes != {1}:
         kept |= _find_small_indices(surveys, highest=max(drawn_classes) + 1)
     is_binary = may_be_binary and all_drawn <= {0, 1} | _WHITES and all(len(each - {0}) <= 1 for each in drawn)
     strays = []
@@ -85,13 +86,14 @@ def _value_of(survey: Survey, key: int, in_colour: bool) -> int:
 
 
 def _find_small_indices(surveys: Sequence[Survey], highest: int) -> set[int]:
-    """Specks that fit into the numbering of the drawn classes, and recur or lie as a short stroke or a dot would."""
-    holders = Counter(index for survey in surveys for index in survey.specks)
-    small = {index for index, count in holders.items() if count >= _RECURRING}
+    """Specks that fit into the numbering of the drawn classes, and recur as dots or lie as a short stroke would."""
+    dots: Counter[int] = Counter()
+    strokes = set()
     for survey in surveys:
         for index, places in survey.specks.items():
-            # An optimised palette gives a stray colour the next index too.
-            is_only_dot = places == 1 and len(surveys) == 1 and survey.palette is None
-            if survey.counts[index] > places or is_only_dot:
-                small.add(index)
-    return {index for index in small if 0 < index <= highest}
+            if places < FEWEST_NOISE_PLACES:
+                dots[index] += 1
+                if survey.counts[index] > places:
+                    strokes.add(index)
+    recurring = {index for index, masks in dots.items() if masks >= _RECURRING}
+    return {index for index in recurring | strokes if 0 < index <= highest}

@@ -13,7 +13,7 @@ from episodes.files.threads import in_threads
 from episodes.images import image_shape
 from episodes.label_options import LabelOptions
 from episodes.masks.bands import count_keys
-from episodes.masks.colours import GREY, is_grey, pack
+from episodes.masks.colours import GREY, WHITE, is_grey, pack
 from episodes.masks.paints import HardMask
 from episodes.masks.pixels import MaskPixels, read_mask_pixels
 from episodes.masks.shapes import Shapes, measure_shapes
@@ -47,6 +47,8 @@ class Survey:
     """The commonest key along the border, and its share of the border."""
     specks: Mapping[int, int] = field(default_factory=dict)
     """Keys that are only loose pixels, with the number of places where each lies."""
+    grainy: frozenset[int] = frozenset()
+    """Keys that fill no region, though they may be too dense to be specks."""
     shapes: Shapes = field(default_factory=Shapes)
     clear_key: int | None = None
     """The key of the transparent pixels."""
@@ -55,6 +57,8 @@ class Survey:
     """Whether its one paint, which has the key 1, is black on transparency."""
     no_data_pixels: int = 0
     zero_is_no_data: bool = False
+    void_keys: frozenset[int] = frozenset()
+    """Keys that are ignored in this mask, whatever they mean in others. They are not in `counts`."""
 
     @property
     def in_colour(self) -> bool:
@@ -65,7 +69,9 @@ class Survey:
     def binary(self) -> bool:
         """Whether it only says "object" or "not", rather than showing white as a colour."""
         shown = self.counts.keys() - {0}
-        return self.palette is None and not self.packed and (shown <= {1} or (shown == {255} and self.single_channel))
+        if self.palette is not None:
+            return self.palette.get(0, 0) == 0 and shown == {1} and self.palette[1] == WHITE
+        return not self.packed and (shown <= {1} or (shown == {255} and self.single_channel))
 
     def index_of(self, key: int) -> int:
         return key // GREY if self.packed else key
@@ -78,7 +84,11 @@ class Survey:
     def without(self, keys: Collection[int]) -> "Survey":
         if not keys:
             return self
-        return replace(self, counts={key: count for key, count in self.counts.items() if key not in keys})
+        return replace(
+            self,
+            counts={key: count for key, count in self.counts.items() if key not in keys},
+            specks={key: places for key, places in self.specks.items() if key not in keys},
+        )
 
 
 def survey_files(masks: Sequence[Path], options: LabelOptions) -> list[Survey]:
@@ -115,6 +125,7 @@ def survey_mask(pixels: MaskPixels, name: str, options: LabelOptions) -> tuple[S
         estimated=mask.estimated,
         rim=_find_rim(mask.keys),
         specks={key: places for key, places in mask.specks.items() if key in counts},
+        grainy=mask.grainy,
         shapes=_measure(mask) if options.mask_values is None else Shapes(),
         clear_key=pixels.clear_key if clear_pixels else None,
         clear_pixels=clear_pixels,

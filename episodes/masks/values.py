@@ -8,11 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from episodes.errors import InputError
-from episodes.masks.colours import SMALL_INDEX, WHITE, spell, unpack
+from episodes.masks.colours import PASCAL_VOID, SMALL_INDEX, WHITE, spell, unpack
 from episodes.masks.paints import SAME_PAINT
 from episodes.masks.survey import Survey
 
-PASCAL_VOID = 0xE0E0C0
 VIRIDIS_LOW = 0x440154
 """What matplotlib's default colour map shows for an array's lowest value."""
 

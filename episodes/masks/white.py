@@ -6,10 +6,13 @@ from itertools import pairwise
 from episodes.errors import InputError
 from episodes.masks.colours import SMALL_INDEX
 from episodes.masks.values import MaskSet
+from episodes.masks.written import find_free_index
 from episodes.option_names import spell_option
 
 # Indices with less than this share of the pixels of both 0 and 255 may be dirt on a binary mask.
 _SUSPECT_SHARE = 0.01
+# Rounding leaves no more small values than this. More are classes, however finely they are mixed.
+_MOST_NOISE_VALUES = 4
 
 
 def is_binary(masks: MaskSet, ignored: Collection[int], white_is_object: bool) -> bool:
@@ -39,14 +42,21 @@ def _are_even_levels(levels: list[int]) -> bool:
     return min(steps) > 2 and max(steps) - min(steps) <= 1
 
 
+def _may_be_noise(masks: MaskSet, indices: list[int]) -> bool:
+    """Whether white fills regions and no index does."""
+    solid = {value for survey, values in masks.each() for key, value in values.items() if key not in survey.grainy}
+    return masks.white in solid and len(indices) <= _MOST_NOISE_VALUES and solid.isdisjoint(indices)
+
+
 def _refuse_doubt(masks: MaskSet, indices: list[int]) -> None:
     white = masks.white
     with_white = [held for held in masks.held() if white in held]
     are_apart = {0, white} in with_white and all(held <= {0, white} for held in with_white)
     are_mostly_binary = with_white.count({0, white}) > len(masks.surveys) / 2 and indices == [1]
     few = _SUSPECT_SHARE * min(masks.pixels[0], masks.pixels[white])
-    if are_apart or are_mostly_binary or sum(masks.pixels[index] for index in indices) < few:
-        unused = min(set(range(1, len(indices) + 2)) - set(indices))
+    are_few = sum(masks.pixels[index] for index in indices) < few
+    if are_apart or are_mostly_binary or are_few or _may_be_noise(masks, indices):
+        unused = find_free_index(indices)
         raise InputError(
             f"{white} in {masks.holder(white)} may be the object, but beside the index {indices[0]} in "
             f'{masks.holder(indices[0])} it would mean "ignore". If it does, pass '

@@ -219,6 +219,14 @@ def test_heic_is_named_with_the_fix(tmp_path, name):
         read_image(tmp_path / name)
 
 
+@pytest.mark.parametrize("name", ["a.DNG", "a.nef", "a.CR2", "a.arw", "a.jxl"])
+def test_a_raw_photo_is_refused_though_its_thumbnail_could_be_read(tmp_path, name):
+    Image.new("RGB", (16, 12)).save(tmp_path / name, "TIFF")
+    for read in (read_image, image_shape):
+        with pytest.raises(InputError, match=f"{name} is a.*Export it as JPEG"):
+            read(tmp_path / name)
+
+
 def test_reading_imports_nothing_slow():
     code = "import sys, episodes.annotations; assert not {'torch', 'pydicom', 'tifffile'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -10,7 +10,7 @@ from PIL import Image, ImageFilter
 
 from episodes.errors import InputError
 from episodes.masks import bands, label_maps, read_binary_mask
-from tests.episodes.masks.drawing import BAR, BLACK, BLUE, DISC, RED, TWO, WHITE, paint, read, write_tiff
+from tests.episodes.masks.drawing import BAR, BLACK, BLUE, COLUMNS, DISC, RED, ROWS, TWO, WHITE, paint, read, write_tiff
 
 CLEAR = (0, 0, 0, 0)
 
@@ -31,6 +31,7 @@ def with_pixels(mask, value, *places):
         *(((0, 255), value) for value in (254, 1, 128, 2)),
         ((0, 1), 255),
         ((0, 1), 128),
+        ((0, 1), 2),
         ((WHITE, RED), BLACK),
         ((BLACK, WHITE), RED),
         ((BLACK, RED), (236, 28, 36)),
@@ -44,6 +45,43 @@ def test_stray_pixels_change_nothing(paints, stray, places, names, others):
     assert (maps.classes, maps.values) == (expected.classes, expected.values)
     assert_array_equal(maps.labels[0], DISC)
     assert "stray" in maps.notes[0] and "Mask 1" in maps.notes[0]
+
+
+def with_noise(mask, value, share):
+    return with_pixels(mask, value, np.random.default_rng(0).random(mask.shape[:2]) < share)
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+@pytest.mark.parametrize("share", [0.001, 0.01, 0.08])
+@pytest.mark.parametrize(
+    ("paints", "noise"),
+    [
+        *(((0, 255, 255), value) for value in (1, 128, 254)),
+        ((0, 1, 1), 2),
+        ((0, 1, 1), 255),
+        ((0, 1, 2), 3),
+        ((BLACK, BLUE, RED), WHITE),
+    ],
+)
+def test_scattered_noise_is_no_class(paints, noise, share, copies):
+    clean = paint(TWO.repeat(3, 0).repeat(3, 1), *paints)
+    maps, expected = read(*[with_noise(clean, noise, share)] * copies), read(clean)
+    assert (maps.classes, maps.values) == (expected.classes, expected.values)
+    # Only on an outline can the pixels around one mislead.
+    assert (maps.labels[0] != expected.labels[0]).mean() <= share / 50
+
+
+@pytest.mark.parametrize("share", [0.2, 0.5])
+def test_noise_that_is_too_dense_to_remove_does_not_make_the_object_ignored(share):
+    mask = np.where(DISC, 255, with_noise(np.zeros_like(TWO), 1, share))
+    with pytest.raises(InputError, match="255 in Mask 1 may be the object"):
+        read(mask)
+
+
+def test_hairlines_and_many_small_dots_are_no_noise():
+    for drawn in ((ROWS + COLUMNS) % 16 == 0, (ROWS % 8 < 2) & (COLUMNS % 8 < 2)):
+        mask = with_pixels(paint(DISC, 0, 1), 2, drawn)
+        assert_array_equal(read(mask).labels[0], mask)
 
 
 def test_a_stray_is_no_object_for_being_one_in_another_form_of_binary_mask():
@@ -63,7 +101,7 @@ def test_a_patch_just_under_white_is_white():
 @pytest.mark.parametrize(
     ("paints", "value", "place", "names"),
     [
-        ((0, 1), 2, np.s_[0, 0], None),
+        ((0, 1), 2, np.s_[:2, :2], None),
         ((0, 5), 2, np.s_[0, :3], None),
         ((0, 1), 9, np.s_[:2, :2], None),
         ((0, 255), 127, np.s_[:2, :2], None),
@@ -252,6 +290,63 @@ def test_names_may_call_another_value_background(canvas):
     maps = read(paint(DISC, canvas, 0), names={canvas: "background", 0: "cell"})
     assert (maps.classes, maps.values) == (("cell",), (1,))
     assert_array_equal(maps.labels[0], DISC)
+
+
+def test_a_named_class_0_keeps_its_value_beside_another_background():
+    maps = read(TWO, names={0: "sky", 1: "road", 2: "background"})
+    assert (maps.classes, maps.values, maps.background) == (("sky", "road"), (0, 1), 2)
+    assert_array_equal(maps.labels[0], paint(TWO, 1, 2, 0))
+    assert read(TWO, names={0: "sky", 1: "road", 2: "car"}).background is None
+
+
+def with_palette(indices, colours):
+    image = Image.fromarray(indices)
+    image.putpalette([channel for index in range(256) for channel in colours.get(index, BLACK)])
+    return image
+
+
+@pytest.mark.parametrize(("value", "void"), [(1, 255), (127, 255), (255, 254)])
+def test_an_index_in_the_colour_of_void_is_ignored_unless_it_is_named(value, void):
+    mask = with_palette(paint(TWO, 0, value, void), {value: WHITE, void: (224, 224, 192)})
+    assert_array_equal(read(mask).labels[0], paint(TWO, 0, 1, 255))
+    assert read(mask, names={value: "seed", void: "sand"}).classes in (("seed", "sand"), ("sand", "seed"))
+
+
+@pytest.mark.parametrize(
+    ("drawn", "background", "written"),
+    [
+        (paint(DISC, 0, 255), None, {1: WHITE}),
+        (paint(DISC, 255, 0), "white", {1: WHITE}),
+        (paint(DISC, 40, 200), 40, {200: WHITE}),
+        (paint(DISC, BLACK, RED), None, {1: WHITE}),
+        (paint(DISC, WHITE, RED), None, {1: WHITE}),
+        (paint(TWO, 0, 127, 255), None, {127: BLUE, 255: RED}),
+        (paint(TWO, 2, 0, 1), 2, {3: BLUE, 1: RED}),
+        (paint(TWO, WHITE, BLUE, RED), None, {1: BLUE, 2: RED}),
+        (paint(TWO, WHITE, BLACK, RED), "white", {1: (128, 128, 128), 2: RED}),
+    ],
+)
+def test_a_predicted_mask_is_read_in_the_terms_of_the_masks_beside_it(drawn, background, written):
+    truth = TWO if len(written) == 2 else DISC
+    void = 254 if 255 in written else 255
+    indices = with_pixels(paint(truth, 0, *written), void, np.s_[:3])
+    predicted = with_palette(indices, written | {void: (224, 224, 192)})
+    maps = read(drawn, predicted, background=background)
+    assert maps.classes == read(drawn, background=background).classes
+    assert_array_equal(maps.labels, [truth, with_pixels(np.uint8(truth), 255, np.s_[:3])])
+
+
+@pytest.mark.parametrize("values", [(255, 0, 127), (85, 170, 170)])
+def test_a_predicted_mask_needs_no_background_though_a_class_surrounds_the_rest(values):
+    maps = read(with_palette(paint(TWO, *values), {85: RED, 127: RED, 170: BLUE, 255: BLUE}))
+    assert set(maps.values) == set(values) - {0}
+
+
+def test_a_tiff_that_is_all_no_data_is_ignored(tmp_path):
+    empty = write_tiff(tmp_path / "empty.tif", np.full_like(TWO, 255), 255)
+    for other in (paint(DISC, 0, 1), paint(DISC, 0, 255), paint(DISC, BLACK, RED)):
+        assert_array_equal(read(empty, other).labels, [np.full_like(TWO, 255), DISC])
+    assert read(empty).classes == ()
 
 
 def test_more_names_than_a_binary_mask_has_classes_are_refused():

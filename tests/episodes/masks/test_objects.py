@@ -45,7 +45,9 @@ def test_numbered_objects_are_one_class_and_keep_their_ids(masks):
         assert_array_equal(objects, mask)
 
 
-@pytest.mark.parametrize("mask", [numbered(12, np.uint8), numbered(6), tissue(10, np.uint8)])
+@pytest.mark.parametrize(
+    "mask", [*(numbered(count, np.uint8) for count in (4, 5, 6, 12)), numbered(3), numbered(6), tissue(10, np.uint8)]
+)
 def test_a_doubt_is_settled_by_the_flag_or_by_names(mask):
     with pytest.raises(InputError, match=r'Mask 1.*mask_values="classes" or mask_values="objects"'):
         read(mask)
@@ -54,6 +56,15 @@ def test_a_doubt_is_settled_by_the_flag_or_by_names(mask):
     for maps in (read(mask, mask_values="classes"), read(mask, names=list("abcdefghijkl")[: mask.max()])):
         assert_array_equal(maps.labels[0], mask)
         assert maps.objects is None
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_a_few_classes_that_are_one_patch_each_need_no_flag(count, dtype):
+    distance = np.hypot(*np.mgrid[-64:64, -64:64])
+    rings = sum(distance < radius for radius in (60, 24, 10, 4)[:count]).astype(dtype)
+    assert_array_equal(read(rings).labels[0], rings)
+    assert len(read(numbered(count, np.uint8) * 60).classes) == count
 
 
 def test_a_few_cells_in_a_cellpose_file_are_not_taken_for_classes(tmp_path):
