@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from episodes.annotations import coco, labelme, mask_files, yolo
-from episodes.annotations.base import Annotated, Format, Options, json_files
-from episodes.annotations.scales import on_own_scale
+from episodes.annotations.base import Annotated, Format, ReadingOptions, json_files
+from episodes.annotations.intensity_scales import on_own_scale
 from episodes.annotations.shares import describe_shares
 from episodes.annotations.splits import split_folders
 from episodes.dataset import Skipped, Split
@@ -37,10 +37,10 @@ def read_annotated(
     If `classes.txt` gives index 0 a name other than background, it is a class too.
     More than `max_images` are refused without reading them all. Of a whole export, the train folder is read.
     """
-    return on_own_scale(_read(Path(path), Options(options, max_images)))
+    return on_own_scale(_read(Path(path), ReadingOptions(options, max_images)))
 
 
-def _read(path: Path, options: Options) -> Annotated:
+def _read(path: Path, options: ReadingOptions) -> Annotated:
     for layout in FORMATS:
         if layout.matches(path):
             return layout.read(path, options)
@@ -54,7 +54,7 @@ def _read(path: Path, options: Options) -> Annotated:
     raise InputError(f"{path} {problem}. Expected one of:\n{layouts}")
 
 
-def _read_one_part(path: Path, parts: dict[Split, Path], options: Options) -> Annotated:
+def _read_one_part(path: Path, parts: dict[Split, Path], options: ReadingOptions) -> Annotated:
     """The others are kept for testing, so nothing should be learnt from them."""
     if "train" not in parts and len(parts) > 1:
         raise InputError(f"{path} has no train folder. Give {' or '.join(map(str, parts.values()))} instead.")

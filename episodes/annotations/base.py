@@ -45,7 +45,7 @@ class Annotated:
 
 
 @dataclass(frozen=True)
-class Options:
+class ReadingOptions:
     labels: LabelOptions
     max_images: float
 
@@ -65,7 +65,7 @@ class Format(Protocol):
 
     def matches(self, path: Path) -> bool: ...
 
-    def read(self, path: Path, options: Options) -> Annotated: ...
+    def read(self, path: Path, options: ReadingOptions) -> Annotated: ...
 
 
 @dataclass(frozen=True, kw_only=True)

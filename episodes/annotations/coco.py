@@ -10,7 +10,7 @@ from episodes.annotations.base import (
     IMAGE_FOLDERS,
     Annotated,
     ImageFinder,
-    Options,
+    ReadingOptions,
     build_dataset,
     folders_named,
     has_keys,
@@ -53,7 +53,7 @@ def subset_names(file: Path) -> list[str]:
     return [stem, *(stem[gap.end() :] for gap in re.finditer("_", stem))]
 
 
-def read(path: Path, options: Options) -> Annotated:
+def read(path: Path, options: ReadingOptions) -> Annotated:
     file, *others = coco_files(path)
     if others:
         raise InputError(f"{path} holds several COCO files, {file.name} and {others[0].name}. Name the file to read.")

@@ -15,7 +15,7 @@ from episodes.annotations.base import (
     Annotated,
     AnnotatedSample,
     ImageFinder,
-    Options,
+    ReadingOptions,
     build_dataset,
     folders_named,
     has_keys,
@@ -91,7 +91,7 @@ def matches(path: Path) -> bool:
     return any(has_keys(file, "shapes") and not has_keys(file, "images", "annotations") for file in json_files(path))
 
 
-def read(path: Path, options: Options) -> Annotated:
+def read(path: Path, options: ReadingOptions) -> Annotated:
     root = path if path.is_dir() else path.parent
     image_folders = [root, *folders_named(root, IMAGE_FOLDERS)]
     pictures = [image for folder in image_folders for image in image_files(folder)]

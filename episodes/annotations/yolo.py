@@ -11,7 +11,7 @@ from episodes.annotations.base import (
     IGNORED_SHAPE,
     IMAGE_FOLDERS,
     Annotated,
-    Options,
+    ReadingOptions,
     build_dataset,
     folders_named,
     images_by_id,
@@ -57,7 +57,7 @@ def matches(path: Path) -> bool:
     return _find_folders(path) is not None
 
 
-def read(path: Path, options: Options) -> Annotated:
+def read(path: Path, options: ReadingOptions) -> Annotated:
     folders = _find_folders(path)
     assert folders is not None
     images = images_by_id(

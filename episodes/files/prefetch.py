@@ -2,18 +2,22 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")
 
+MAX_THREADS = 8
 
-def prefetch(load: Callable[[Item], Loaded], items: Iterable[Item], workers: int | None = None) -> Iterator[Loaded]:
+
+def prefetch(
+    load: Callable[[Item], Loaded], items: Iterable[Item], workers: int | None = None
+) -> Generator[Loaded, None, None]:
     """`map(load, items)`, at most two items per worker ahead of the consumer. With 0 workers, no thread is used."""
     if workers is None:
-        workers = min(8, os.cpu_count() or 1)
+        workers = min(MAX_THREADS, os.cpu_count() or 1)
     if workers == 0:
         yield from map(load, items)
         return

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from episodes.images.blocks import row_blocks
+from episodes.images.blocks import split_rows
 
 
 def full_value(dtype: np.dtype) -> float:
@@ -13,7 +13,7 @@ def full_value(dtype: np.dtype) -> float:
 def cmyk_to_rgb(inks: np.ndarray) -> np.ndarray:
     """Overwrites `inks`. A band after the four inks is kept, as the fourth."""
     full = full_value(inks.dtype)
-    for rows in row_blocks(*inks.shape[:2]):
+    for rows in split_rows(*inks.shape[:2]):
         paper = full - inks[rows, :, :4].astype(np.float32)
         _store(paper[..., :3] * paper[..., 3:] / full, inks[rows, :, 1:4])
     return inks[..., 1:]
@@ -22,7 +22,7 @@ def cmyk_to_rgb(inks: np.ndarray) -> np.ndarray:
 def divide_by_alpha(pixels: np.ndarray) -> None:
     """Restore, in place, colours that were stored multiplied by the last band."""
     full = full_value(pixels.dtype)
-    for rows in row_blocks(*pixels.shape[:2]):
+    for rows in split_rows(*pixels.shape[:2]):
         colours, opacity = pixels[rows, :, :-1], pixels[rows, :, -1:] / full
         partly = (opacity > 0) & (opacity < 1)
         _store(np.where(partly, np.minimum(colours / np.where(partly, opacity, 1), full), colours), colours)

@@ -3,6 +3,6 @@
 _BLOCK_PIXELS = 1 << 21
 
 
-def row_blocks(height: int, width: int) -> list[slice]:
+def split_rows(height: int, width: int) -> list[slice]:
     step = max(1, _BLOCK_PIXELS // width)
     return [slice(top, min(top + step, height)) for top in range(0, height, step)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from episodes.images.blocks import row_blocks
+from episodes.images.blocks import split_rows
 from episodes.images.decoded import Window
 
 # What an 8-bit level is multiplied by in 16-, 14-, 12- and 10-bit copies, and in plain and 0..1 ones.
@@ -25,7 +25,7 @@ def to_8bit(pixels: np.ndarray) -> np.ndarray:
         return (pixels != 0) * np.uint8(255)
     window = choose_window(sample_levels(pixels))
     grey = np.empty(pixels.shape, np.uint8)
-    for rows in row_blocks(*pixels.shape[:2]):
+    for rows in split_rows(*pixels.shape[:2]):
         grey[rows] = round_to_8bit(stretch(pixels[rows], window))
     return grey
 
@@ -136,7 +136,7 @@ def find_certain_copy_factor(levels: np.ndarray) -> float | None:
 def _find_largest(pixels: np.ndarray, no_data: float | None) -> np.ndarray:
     """The largest measured value, in an array that is empty if there is none."""
     largest = []
-    for rows in row_blocks(*pixels.shape[:2]):
+    for rows in split_rows(*pixels.shape[:2]):
         measured = pixels[rows][~find_missing(pixels[rows], no_data)]
         if measured.size:
             largest.append(measured.max())

@@ -8,13 +8,13 @@ import numpy as np
 from PIL import Image
 
 from episodes.images.bands import fold_bands
-from episodes.images.blocks import row_blocks
+from episodes.images.blocks import split_rows
 from episodes.images.decoded import Decoded, Display
 from episodes.images.decoding import ImageLike, decode, describe, reporting_damage
 from episodes.images.intensity import find_missing, round_to_8bit, stretch
+from episodes.images.intensity_scale import NO_KNEE, IntensityScale, Ramp, choose_ramp
 from episodes.images.measurements import Measurements
 from episodes.images.pictures import suits_pillow
-from episodes.images.scale import NO_KNEE, IntensityScale, Ramp, choose_ramp
 
 _Rows = Callable[[slice], np.ndarray]
 """Gives some rows of an image as uint8, grey or RGB."""
@@ -67,11 +67,11 @@ def _join_rows(show: _Rows, shape: tuple[int, ...], size: int | None) -> np.ndar
     height, width = shape
     if size is None:
         rgb = np.empty((height, width, 3), np.uint8)
-        for rows in row_blocks(height, width):
+        for rows in split_rows(height, width):
             block = show(rows)
             rgb[rows] = block if block.ndim == 3 else np.dstack([block] * 3)
         return rgb
-    blocks = (show(rows) for rows in row_blocks(height, width))
+    blocks = (show(rows) for rows in split_rows(height, width))
     if width > size and not suits_pillow((height, width)):
         blocks = (resize_image(block, (len(block), size)) for block in blocks)
     return _resize_to_rgb(Image.fromarray(np.concatenate(list(blocks))), size)

@@ -9,7 +9,7 @@ import numpy as np
 from episodes.dataset import IGNORE
 from episodes.errors import InputError
 from episodes.images.decoding import ImageLike
-from episodes.masks.bands import map_bands
+from episodes.masks.arrays import map_blocks
 from episodes.masks.paints import HardMask
 from episodes.masks.pixels import read_mask_pixels
 from episodes.masks.soft import harden, take_as_hard
@@ -54,7 +54,7 @@ class Lookup:
         is_object = self.label(mask) == 1
         if mask.in_colour or self.table.get(0) == 1:
             ids = np.array(sorted(key for key, label in self.table.items() if label == 1))
-            return map_bands(lambda keys: np.searchsorted(ids, keys).astype(np.int32) + 1, mask.keys) * is_object
+            return map_blocks(lambda keys: np.searchsorted(ids, keys).astype(np.int32) + 1, mask.keys) * is_object
         return mask.keys * is_object
 
 
@@ -62,7 +62,7 @@ def look_up(keys: np.ndarray, present: Sequence[int], table: Mapping[int, int]) 
     """The uint8 label of each key, given the distinct keys in rising order."""
     labels = np.array([table[key] for key in present], np.uint8)
     if keys.dtype not in (np.uint8, np.uint16):
-        return map_bands(lambda band: labels[np.searchsorted(present, band)], keys)
+        return map_blocks(lambda block: labels[np.searchsorted(present, block)], keys)
     by_key = np.zeros(present[-1] + 1, np.uint8)
     by_key[list(present)] = labels
-    return map_bands(by_key.take, keys)
+    return map_blocks(by_key.take, keys)

@@ -9,9 +9,9 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from episodes.errors import InputError
-from episodes.masks.bands import count_keys, map_bands, row_bands, sample_tiles
+from episodes.images.blocks import split_rows
+from episodes.masks.arrays import around, count_keys, flat_pixels, map_blocks, sample_tiles
 from episodes.masks.colours import pack, unpack
-from episodes.masks.neighbours import around, flat_pixels
 from episodes.masks.pixels import photograph_error
 
 # Distances between colours are the largest difference in any channel.
@@ -23,7 +23,7 @@ _MOST_CLASSES = 4
 _MOST_PAINTS = 32
 _FEWEST_PIXELS = 8
 # More rows than any step here looks up or down.
-_BAND_OVERLAP = 8
+_BLOCK_OVERLAP = 8
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def snap(values: np.ndarray, name: str) -> HardMask:
     """Each pixel as the paint that makes up most of it. A mask in which a class could be lost or gained is refused."""
     if values.dtype != np.uint8:
         factor = 255 / int(values.max())
-        values = map_bands(lambda band: np.rint(band * factor).astype(np.uint8), values)
+        values = map_blocks(lambda block: np.rint(block * factor).astype(np.uint8), values)
     paints = _find_paints(sample_tiles(values), name)
     if any(_distance(first, second) <= _DISTINCT for first, second in combinations(paints, 2)):
         raise _unclear_error(name, "two of its colours or indices are alike")
@@ -55,11 +55,11 @@ def snap(values: np.ndarray, name: str) -> HardMask:
     height, width = values.shape[:2]
     choice = np.empty((height, width), np.uint8)
     unexplained = 0
-    for rows in row_bands(height, width):
-        start = max(0, rows.start - _BAND_OVERLAP)
-        band = values[start : rows.stop + _BAND_OVERLAP]
-        chosen = _choose_paints(band, paints)
-        unexplained += _count_unexplained(np.atleast_3d(band), paints, chosen)
+    for rows in split_rows(height, width):
+        start = max(0, rows.start - _BLOCK_OVERLAP)
+        block = values[start : rows.stop + _BLOCK_OVERLAP]
+        chosen = _choose_paints(block, paints)
+        unexplained += _count_unexplained(np.atleast_3d(block), paints, chosen)
         choice[rows] = chosen[rows.start - start : rows.stop - start]
     if len(paints) > 2 and _has_thin_class(choice):
         raise _unclear_error(name, "one of its classes is thin")
@@ -67,12 +67,12 @@ def snap(values: np.ndarray, name: str) -> HardMask:
         raise _unclear_error(name, "it has small or thin patches of other colours")
 
     in_colour = bool(np.ptp(paints, axis=1).any())
-    snapped = map_bands((pack(paints) if in_colour else paints[:, 0].astype(np.uint8)).take, choice)
+    snapped = map_blocks((pack(paints) if in_colour else paints[:, 0].astype(np.uint8)).take, choice)
     return HardMask(snapped, count_keys(snapped), in_colour, estimated=True)
 
 
 def keys_of(values: np.ndarray) -> np.ndarray:
-    return map_bands(pack, values) if values.ndim == 3 else values
+    return map_blocks(pack, values) if values.ndim == 3 else values
 
 
 def _find_paints(values: np.ndarray, name: str) -> np.ndarray:

@@ -6,11 +6,11 @@ import numpy as np
 from PIL import Image
 
 from episodes.errors import InputError
+from episodes.images.blocks import split_rows
 from episodes.images.decoding import Decoded, ImageLike, decode
 from episodes.images.intensity import is_8bit_copy, to_8bit
-from episodes.masks.bands import map_bands, row_bands, sample_tiles
+from episodes.masks.arrays import flat_pixels, map_blocks, sample_tiles
 from episodes.masks.colours import SMALL_INDEX, as_triple, pack
-from episodes.masks.neighbours import flat_pixels
 from episodes.masks.transparency import choose_stand_in, find_visible, is_cut_out
 
 _PASCAL_PALETTE_START = [[0, 0, 0], [128, 0, 0], [0, 128, 0]]
@@ -91,8 +91,8 @@ def _as_array(decoded: Decoded, image: Image.Image) -> Decoded:
 
 
 def _copy_pixels(image: Image.Image) -> np.ndarray:
-    """In bands, because `np.asarray` holds two copies for a moment."""
-    first, *others = row_bands(image.height, image.width)
+    """In blocks, because `np.asarray` holds two copies for a moment."""
+    first, *others = split_rows(image.height, image.width)
     if not others:
         return np.asarray(image)
     corner = np.asarray(image.crop((0, 0, 1, 1)))
@@ -162,7 +162,7 @@ def _whole_numbers(pixels: np.ndarray, name: str) -> np.ndarray:
     if pixels.dtype.kind == "f":
         if not np.isfinite(pixels).all():
             raise InputError(f"{name} holds NaN or infinity. Give those pixels 0, or the ignore index.")
-        if map_bands(lambda band: band != np.rint(band), pixels).any():
+        if map_blocks(lambda block: block != np.rint(block), pixels).any():
             return _from_fractions(pixels, name)
     if pixels.ndim == 3 and top == 1 and pixels.dtype.kind == "f":
         return to_8bit(pixels)

@@ -7,7 +7,7 @@ from episodes.dataset import IGNORE
 from episodes.errors import InputError
 from episodes.images.decoding import ImageLike, describe
 from episodes.images.intensity import spread_sample
-from episodes.masks.bands import count_keys
+from episodes.masks.arrays import count_keys
 from episodes.masks.pixels import photograph_error, read_mask_pixels
 from episodes.masks.specks import FEW_PIXELS, find_specks, paint_over
 

@@ -6,8 +6,7 @@ import numpy as np
 
 from episodes.dataset import IGNORE
 from episodes.errors import InputError
-from episodes.masks.bands import count_keys, sample_tiles
-from episodes.masks.neighbours import around, flat_pixels
+from episodes.masks.arrays import around, count_keys, flat_pixels, sample_tiles
 from episodes.masks.paints import HardMask, keys_of, snap
 from episodes.masks.pixels import MaskPixels
 from episodes.masks.specks import find_grainy_keys, find_noise, find_specks

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from episodes.masks.bands import count_keys, row_bands
-from episodes.masks.neighbours import around
+from episodes.images.blocks import split_rows
+from episodes.masks.arrays import around, count_keys
 
 # A rare value has at most a hundred pixels, or more in a large mask, and never a share that could be seen.
 FEW_PIXELS = 100
@@ -50,9 +50,9 @@ def find_grainy_keys(keys: np.ndarray, counts: Mapping[int, int]) -> frozenset[i
     grainy = {key for key, count in counts.items() if count >= FEWEST_NOISE_PLACES}
     for lines in (keys, keys.T):
         runs: Counter[int] = Counter()
-        for rows in row_bands(*lines.shape) if grainy else ():
-            band = lines[rows]
-            runs.update(count_keys(band[:, 1:][band[:, 1:] != band[:, :-1]]))
+        for rows in split_rows(*lines.shape) if grainy else ():
+            block = lines[rows]
+            runs.update(count_keys(block[:, 1:][block[:, 1:] != block[:, :-1]]))
         grainy = {key for key in grainy if counts[key] < _SHORTEST_MEAN_RUN * runs[key]}
     return frozenset(grainy)
 
@@ -68,7 +68,7 @@ def find_noise(keys: np.ndarray, counts: Mapping[int, int], grainy: Collection[i
 
     loose: Counter[int] = Counter()
     drawn: set[int] = set()
-    for rows in row_bands(*keys.shape):
+    for rows in split_rows(*keys.shape):
         suspect = np.isin(keys[rows], list(grainy), kind="sort")
         pieces = cv2.connectedComponents(np.ascontiguousarray(suspect).view(np.uint8))[1][suspect]
         piece_sizes, suspect_keys = np.bincount(pieces).take(pieces.astype(np.intp)), keys[rows][suspect]
@@ -80,23 +80,23 @@ def find_noise(keys: np.ndarray, counts: Mapping[int, int], grainy: Collection[i
 
 def paint_over(labels: np.ndarray, keys: np.ndarray, strays: Collection[int]) -> None:
     """Give each pixel with a stray key the commonest label around it, working inwards where strays touch."""
-    for rows in row_bands(*keys.shape):
-        band, is_stray = labels[rows], np.isin(keys[rows], list(strays), kind="sort")
+    for rows in split_rows(*keys.shape):
+        block, is_stray = labels[rows], np.isin(keys[rows], list(strays), kind="sort")
         while is_stray.any() and not is_stray.all():
             row, column = np.nonzero(is_stray & around(~is_stray, np.maximum))
             window = (
-                (row[:, None] + _DOWN).clip(0, len(band) - 1),
-                (column[:, None] + _RIGHT).clip(0, band.shape[1] - 1),
+                (row[:, None] + _DOWN).clip(0, len(block) - 1),
+                (column[:, None] + _RIGHT).clip(0, block.shape[1] - 1),
             )
-            nearby, may_vote = band[window], ~is_stray[window]
+            nearby, may_vote = block[window], ~is_stray[window]
             votes = ((nearby[:, :, None] == nearby[:, None, :]) & may_vote[:, None, :]).sum(axis=2, dtype=np.uint8)
-            band[row, column] = nearby[np.arange(len(row)), votes.argmax(axis=1)]
+            block[row, column] = nearby[np.arange(len(row)), votes.argmax(axis=1)]
             is_stray[row, column] = False
 
 
 def _find_positions(keys: np.ndarray, wanted: Collection[int]) -> set[Position]:
     positions: set[Position] = set()
-    for rows in row_bands(*keys.shape):
+    for rows in split_rows(*keys.shape):
         for offset in np.flatnonzero(np.isin(keys[rows], list(wanted), kind="sort")).tolist():
             row, column = divmod(offset, keys.shape[1])
             positions.add((rows.start + row, column))

@@ -12,15 +12,28 @@ from episodes.dataset import IGNORE
 from episodes.files.threads import in_threads
 from episodes.images import image_shape
 from episodes.label_options import LabelOptions
-from episodes.masks.bands import count_keys
+from episodes.masks.arrays import MOST_AT_ONCE, around, count_keys, spread_out
 from episodes.masks.colours import GREY, WHITE, is_grey, pack
 from episodes.masks.paints import HardMask
 from episodes.masks.pixels import MaskPixels, read_mask_pixels
-from episodes.masks.shapes import Shapes, measure_shapes
 from episodes.masks.soft import harden
 
 # Several masks of this size at once would take gigabytes.
 _LARGE_PIXELS = 16_000_000
+_MOST_MEASURED = 24
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """How a sample of a mask's values lie, which tells numbered objects from classes."""
+
+    measured: int = 0
+    whole: int = 0
+    """Values that are a single connected patch."""
+    ruled: int = 0
+    """Values that are a hairline or a rectangle that abuts another value, as in a chart or a grid of tiles."""
+    touching: int = 0
+    """Values that border on another value than the canvas."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,7 +139,7 @@ def survey_mask(pixels: MaskPixels, name: str, options: LabelOptions) -> tuple[S
         rim=_find_rim(mask.keys),
         specks={key: places for key, places in mask.specks.items() if key in counts},
         grainy=mask.grainy,
-        shapes=_measure(mask) if options.mask_values is None else Shapes(),
+        shapes=_measure_shapes(mask) if options.mask_values is None else Shapes(),
         clear_key=pixels.clear_key if clear_pixels else None,
         clear_pixels=clear_pixels,
         black_paint=pixels.black_paint,
@@ -142,7 +155,25 @@ def _find_rim(keys: np.ndarray) -> tuple[int, float]:
     return key, count / len(border)
 
 
-def _measure(mask: HardMask) -> Shapes:
+def _measure_shapes(mask: HardMask) -> Shapes:
     canvas = 0 if 0 in mask.counts else max(mask.counts, key=mask.counts.__getitem__)
     drawn = [key for key in mask.counts if key not in (canvas, IGNORE) and key not in mask.specks]
-    return measure_shapes(mask.keys, drawn, canvas) if len(drawn) > 1 and not mask.estimated else Shapes()
+    if len(drawn) < 2 or mask.estimated:
+        return Shapes()
+    import cv2  # Slow to import, and binary masks do not need it.
+
+    step = int((mask.keys.size / MOST_AT_ONCE) ** 0.5) + 1
+    keys = np.ascontiguousarray(mask.keys[::step, ::step])
+    measured = whole = ruled = touching = 0
+    for key in spread_out(drawn, _MOST_MEASURED):
+        left, top, width, height = cv2.boundingRect((keys == key).view(np.uint8))
+        if not width:
+            continue
+        box = keys[max(0, top - 1) : top + height + 1, max(0, left - 1) : left + width + 1]
+        inside = box == key
+        is_rectangle = np.count_nonzero(inside) == width * height
+        measured += 1
+        whole += cv2.connectedComponents(inside.view(np.uint8))[0] == 2  # The canvas, and one patch.
+        ruled += bool(is_rectangle and (min(width, height) == 1 or (box[~inside] != canvas).any()))
+        touching += bool((around(inside, np.maximum) & ~inside & (box != canvas)).any())
+    return Shapes(measured, whole, ruled, touching)

@@ -3,9 +3,8 @@
 import numpy as np
 
 from episodes.images.intensity import spread_sample
-from episodes.masks.bands import count_keys, sample_tiles
+from episodes.masks.arrays import count_keys, flat_pixels, sample_tiles
 from episodes.masks.colours import pack, unpack
-from episodes.masks.neighbours import flat_pixels
 
 # Fainter alpha is haze that an eraser or a filter left.
 _FAINTEST_PAINT = 16

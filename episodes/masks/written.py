@@ -7,8 +7,8 @@ correct such masks and add them to their supports, so each must be read in the t
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+from episodes.masks.class_names.reserved import is_background
 from episodes.masks.colours import PASCAL_VOID
-from episodes.masks.reserved_names import is_background
 from episodes.masks.survey import Survey
 from episodes.masks.values import MaskSet
 

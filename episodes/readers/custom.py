@@ -10,7 +10,7 @@ from pathlib import Path
 
 from episodes import annotations
 from episodes.annotations import Annotated, is_annotated, pairing, read_annotated, yolo
-from episodes.annotations.scales import on_joint_scale
+from episodes.annotations.intensity_scales import on_joint_scale
 from episodes.annotations.splits import coco_splits, split_folders, yolo_splits
 from episodes.dataset import Dataset, Sample, Split
 from episodes.errors import InputError

@@ -7,7 +7,18 @@ from numpy.testing import assert_array_equal
 from episodes.annotations import read_annotated
 from episodes.errors import InputError
 from episodes.label_options import LabelOptions
-from tests.episodes.masks.drawing import BLACK, BLUE, DISC, RED, TWO, cells, paint, write_folder
+from tests.episodes.masks.drawing import (
+    BLACK,
+    BLUE,
+    DISC,
+    RED,
+    TWO,
+    cells,
+    paint,
+    write_folder,
+    write_image,
+    write_tiff,
+)
 
 
 def test_numbered_objects_keep_their_ids(tmp_path):
@@ -47,3 +58,10 @@ def test_a_stray_pixel_in_one_mask_of_several_is_noted(tmp_path):
     annotated = read_annotated(write_folder(tmp_path, clean, dirty, clean, names=["background", "lung"]))
     assert_array_equal([sample.read_labels() for sample in annotated.dataset.samples], np.stack([DISC] * 3))
     assert "1.png" in annotated.notes[0]
+
+
+def test_an_object_that_is_declared_as_no_data_is_named_as_the_cause(tmp_path):
+    write_image(tmp_path, "a", DISC.shape)
+    write_tiff(tmp_path / "masks/a.tif", paint(DISC, 0, 255), no_data=255)
+    with pytest.raises(InputError, match=r"declared as no-data, as in .*a\.tif.*without their no-data tag"):
+        read_annotated(tmp_path)

@@ -9,7 +9,8 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageFilter
 
 from episodes.errors import InputError
-from episodes.masks import bands, label_maps, read_binary_mask
+from episodes.images import blocks
+from episodes.masks import arrays, label_maps, read_binary_mask
 from tests.episodes.masks.drawing import BAR, BLACK, BLUE, COLUMNS, DISC, RED, ROWS, TWO, WHITE, paint, read, write_tiff
 
 CLEAR = (0, 0, 0, 0)
@@ -271,10 +272,11 @@ def test_masks_beyond_the_budget_are_decoded_on_demand(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("paints", [(0, 255, 255), (BLACK, BLUE, RED)])
 @pytest.mark.parametrize("blur", [0, 0.7])
-def test_a_large_mask_reads_in_bands_as_a_small_one_does_whole(paints, blur, monkeypatch):
+def test_a_large_mask_reads_in_blocks_as_a_small_one_does_whole(paints, blur, monkeypatch):
     image = Image.fromarray(paint(TWO.repeat(6, 0).repeat(6, 1), *paints)).filter(ImageFilter.GaussianBlur(blur))
     whole = read(image).labels[0]
-    monkeypatch.setattr(bands, "BAND_PIXELS", 30_000)
+    monkeypatch.setattr(arrays, "MOST_AT_ONCE", 30_000)
+    monkeypatch.setattr(blocks, "_BLOCK_PIXELS", 30_000)
     assert_array_equal(read(image).labels[0], whole)
 
 

@@ -9,8 +9,8 @@ from episodes.annotations.base import Annotated, AnnotatedSample
 from episodes.errors import InputError
 from episodes.images import IntensityScale, shared_scale
 from episodes.images.decoding import decode
+from episodes.images.intensity_scale import applies_to
 from episodes.images.measurements import Measurements
-from episodes.images.scale import applies_to
 
 # Enough images to tell whether a split is another series, without decoding them all.
 _PROBES = 5

@@ -7,9 +7,9 @@ from pathlib import Path
 from episodes.errors import InputError
 from episodes.files.listing import composed
 from episodes.files.text import read_lines
-from episodes.masks.class_lines import read_by_pattern, read_plain_names
-from episodes.masks.class_tables import Entry, read_by_header
-from episodes.masks.reserved_names import is_background, is_class, is_ignored
+from episodes.masks.class_names.lines import read_by_pattern, read_plain_names
+from episodes.masks.class_names.reserved import is_background, is_class, is_ignored
+from episodes.masks.class_names.tables import Entry, read_by_header
 
 __all__ = ["Names", "given_names", "is_background", "is_class", "is_ignored", "read_names"]
 

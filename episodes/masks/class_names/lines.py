@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from episodes.errors import InputError
-from episodes.masks.class_tables import (
+from episodes.masks.class_names.reserved import is_background, is_class
+from episodes.masks.class_names.tables import (
     COLOUR,
     DELIMITERS,
     INDEX,
@@ -15,7 +16,6 @@ from episodes.masks.class_tables import (
     packed_colour,
     split_cells,
 )
-from episodes.masks.reserved_names import is_background, is_class
 
 # The patterns see a line's cells joined by tabs, so a name without a tab is one cell.
 _NAME = r"(?P<name>[^\t]*?[^\s,;:=])"
