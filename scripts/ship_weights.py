@@ -6,7 +6,6 @@ from pathlib import Path
 import torch
 import tyro
 
-from fewshot.checkpoints.ancestry import Lineage
 from fewshot.checkpoints.file import Checkpoint
 from fewshot.checkpoints.tensor_files import prefixed
 from fewshot.models.shipped import BACKBONES, FOLDER
@@ -28,7 +27,7 @@ def ship(checkpoints: tyro.conf.Positional[tuple[Path, ...]]) -> None:
     settings = first.training_settings | paths | {"datapath": str(TrainSettings.datapath)}
     sections = {
         "training": first.sections["training"] | {"settings": settings, "best": None},
-        "lineage": {"runs": [run for member in members for run in Lineage.of(member).runs]},
+        "lineage": {"runs": [run for member in members for run in member.ancestry.runs]},
     }
     keys = [key for key in first.weights if not key.startswith("normalizer.")]
     weights = {key: torch.stack([member.weights[key] for member in members]).mean(0).half() for key in keys}

@@ -9,13 +9,13 @@ import numpy as np
 import tyro
 from tables import Experiment, gain, is_trained, median_seconds, write_table
 
-from episodes.scenes import open_scenes
+from episodes.catalog import open_closed_set
 from fewshot import closed_set
-from fewshot.closed_set.evaluation import score_scenes
-from fewshot.closed_set.segmenter import Ensemble
+from fewshot.checkpoints.file import LAST
+from fewshot.closed_set.ensemble import Ensemble
+from fewshot.closed_set.evaluation import score_images
 from fewshot.evaluation.metrics import Scores
 from fewshot.settings import EnsembleSettings
-from fewshot.training.loop import LAST
 from fewshot.training.revt import MERGED
 
 NORMALIZERS = ("in", "iw", "irw", "isw", "san", "saw", "san-saw")
@@ -56,7 +56,7 @@ class Table(Experiment):
         return [self.logpath / row / LAST]
 
     def score(self, model: Ensemble, target: str) -> Scores:
-        return score_scenes(model, open_scenes(self.datapath / target, "test", classes=model.classes), target)
+        return score_images(model, open_closed_set(self.datapath / target, "test", table=model.table), target)
 
     def run(self) -> None:
         labels = {"none": "baseline", "seed1": "baseline, another seed"} | {name: name.upper() for name in NORMALIZERS}
@@ -67,7 +67,7 @@ class Table(Experiment):
         labels |= {f"{row}-a2": f"{labels[row]}, no colour augmentation (a2)" for row in ("none", "isw")}
         models, scores = {}, {}
         for row in self.wanted(labels):
-            models[row] = Ensemble.open(EnsembleSettings(load=tuple(self.weights(row))))
+            models[row] = Ensemble.load(EnsembleSettings(load=tuple(self.weights(row))))
             scores[row] = [self.scores(f"{row}-{each}", partial(self.score, models[row], each)) for each in TARGETS]
         if self.only:
             return

@@ -13,6 +13,7 @@ from tables import CACHE_GIGABYTES, Experiment, gain, is_trained, loader, mean_m
 
 from episodes.dataset import Dataset
 from episodes.sampling.sampler import Sampler, with_enough_images
+from fewshot.checkpoints.file import LAST
 from fewshot.evaluation.metrics import Scores
 from fewshot.evaluation.scoring import score_episodes
 from fewshot.models.build import build_model
@@ -20,7 +21,6 @@ from fewshot.models.feature_cache import attach_cache
 from fewshot.models.model import Model
 from fewshot.settings import ModelSettings, TrainSettings
 from fewshot.training.command import train
-from fewshot.training.loop import LAST
 from hypercorr.methods import METHODS, Ridge
 
 METHODS["guided"] = GuidedHead

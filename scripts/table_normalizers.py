@@ -8,9 +8,9 @@ from typing import Any
 import tyro
 from tables import DOMAINS, Experiment, gain, is_trained, mean_miou, write_table
 
+from fewshot.checkpoints.file import LAST
 from fewshot.settings import RevtSettings, TrainSettings
 from fewshot.training.command import train
-from fewshot.training.loop import LAST
 from fewshot.training.revt import BRANCH_STEPS, MERGED, revt
 from hypercorr.normalizers import NORMALIZERS
 

@@ -11,11 +11,11 @@ import tyro
 from tables import DOMAINS, Experiment, gain, is_trained, loader, mean_miou, median_seconds, write_table
 
 from episodes.files.atomic import write_json
+from fewshot.checkpoints.file import LAST
 from fewshot.evaluation.scoring import predict_masks
 from fewshot.models.build import build_model
 from fewshot.settings import ModelSettings, TrainSettings
 from fewshot.training.command import train
-from fewshot.training.loop import LAST
 from hypercorr.adaptation import PaperSchedule, Search
 from hypercorr.adaptation.anchors import LossCurve
 

@@ -13,14 +13,13 @@ from episodes.catalog import open_dataset
 from episodes.files.atomic import atomic_write
 from episodes.sampling.loader import Loader
 from episodes.sampling.sampler import Episode, Sampler
-from fewshot.checkpoints.file import Checkpoint
+from fewshot.checkpoints.file import LAST, Checkpoint
 from fewshot.evaluation.metrics import Scores
 from fewshot.evaluation.scoring import score_episodes
 from fewshot.models.build import build_model
 from fewshot.models.feature_cache import attach_cache
 from fewshot.models.model import Model
 from fewshot.settings import BENCHMARK_SIZE, ModelSettings
-from fewshot.training.loop import LAST
 
 DOCS = Path(__file__).parents[1] / "docs"
 CACHE_GIGABYTES = 10

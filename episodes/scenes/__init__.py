@@ -1,7 +1,17 @@
-"""Data for closed-set segmentation, in which every pixel is one of a fixed list of classes."""
+"""Former names, until `fingerprints` and the tests of masks take closed-set samples as any others."""
 
-from episodes.scenes.catalog import SCENE_SETS, find_scene_sets, open_scenes
-from episodes.scenes.class_table import ClassTable
-from episodes.scenes.scene import Scene, SceneSet
+from functools import partial
+from typing import Any
 
-__all__ = ["SCENE_SETS", "ClassTable", "Scene", "SceneSet", "find_scene_sets", "open_scenes"]
+from episodes.readers.closed_set.dataset import ClosedSample as Scene
+
+__all__ = ["Scene", "open_scenes"]
+
+
+def open_scenes(*arguments: Any) -> Any:
+    from types import SimpleNamespace
+
+    from episodes.catalog import open_closed_set
+
+    samples = open_closed_set(*arguments).samples
+    return SimpleNamespace(scenes=[SimpleNamespace(read=partial(sample.read, None)) for sample in samples])

@@ -6,29 +6,39 @@ Attributes: `format`, `version`, `benchmark`. Arrays, all uint8 and contiguous: 
 
 import json
 import zlib
-from typing import Literal, TypedDict
+from typing import Annotated, Literal
 
+import msgspec
 import numpy as np
 
 from episodes.dataset import IGNORE, Split
-from episodes.files.schema import parsed, require
+from episodes.files.headers import FileFormat
 from episodes.label_options import LabelOptions
+from episodes.readers.closed_set.table import ClassTable
 
-FORMAT = "fewshot-store"
-VERSION = 2
+STORE_FORMAT = FileFormat("fewshot-store", 2)
 SUFFIXES = (".h5", ".hdf5")
+# One image and its labels then take 64 MB, which bounds what a file can make a reader allocate.
 MAX_SIZE = 4096
 
+Side = Annotated[int, msgspec.Meta(ge=1)]
 
-class Row(TypedDict):
+
+class StoredImage(msgspec.Struct):
     id: str
-    classes: list[str]
-    """What the row's labels count through: all that any split uses."""
+    classes: Annotated[list[str], msgspec.Meta(max_length=IGNORE - 1)]
+    """What its labels count through: all that any split uses."""
     checksum: int
+    shape: tuple[Side, Side] | None = None
+    """Its height and width before it was packed. Only closed-set networks, which keep proportions, need them."""
+
+    def __post_init__(self) -> None:
+        if len(set(self.classes)) < len(self.classes):
+            raise ValueError("an image lists a class twice")
 
 
-class View(TypedDict):
-    """One split of one fold. A sample serves those of its row's classes that the view has."""
+class StoredSplit(msgspec.Struct):
+    """One split of one fold. A sample serves those of its image's classes that the split has."""
 
     name: str
     classes: list[str]
@@ -38,30 +48,36 @@ class View(TypedDict):
     notes: list[str]
 
 
-class Index(TypedDict):
+class Index(msgspec.Struct):
     splits: list[Split]
     folds: list[int]
     label_options: LabelOptions
-    rows: list[Row]
-    views: dict[str, View | str]
+    rows: list[StoredImage]
+    views: dict[str, StoredSplit | str]
     """By `view_key`; a string says why that split could not be opened."""
+    class_table: ClassTable | None = None
+    """The classes that a closed-set network would find in the original masks."""
 
+    def __post_init__(self) -> None:
+        keys = {view_key(split, fold) for split in set(self.splits) for fold in self.folds}
+        if not keys or keys != self.views.keys():
+            raise ValueError("its views are not those of its splits and folds")
+        if len({row.id for row in self.rows}) < len(self.rows):
+            raise ValueError("two images have one id")
+        for view in self.views.values():
+            listed = [] if isinstance(view, str) else view.rows
+            if len({row for row in listed if 0 <= row < len(self.rows)}) < len(listed):
+                raise ValueError("a view lists a row twice, or one that is not there")
 
-def read_index(text: bytes, version: int) -> Index:
-    """Anything but a whole index is a ValueError."""
-    fields = json.loads(text)
-    if version == 1:  # It holds every image that a COCO file lists.
-        fields["label_options"] = {"ignore_index": fields["ignore_index"], "unannotated_as_background": True}
-    index: Index = parsed(fields, Index, "index", {})
-    rows, views = index["rows"], index["views"]
-    keys = {view_key(split, fold) for split in set(index["splits"]) for fold in index["folds"]}
-    require(keys and keys == views.keys(), "its views are not those of its splits and folds")
-    require(len({row["id"] for row in rows}) == len(rows), "two images have one id")
-    require(all(len(set(row["classes"])) == len(row["classes"]) < IGNORE for row in rows), "a row has too many classes")
-    for view in (view for view in views.values() if not isinstance(view, str)):
-        present = {row for row in view["rows"] if 0 <= row < len(rows)}
-        require(len(present) == len(view["rows"]), "a view lists a row twice, or one that is not there")
-    return index
+    @classmethod
+    def decode(cls, text: bytes, version: int) -> "Index":
+        fields = json.loads(text)  # Unlike msgspec's JSON, it takes names that are not UTF-8.
+        if version == 1:  # It holds every image that a COCO file lists.
+            fields["label_options"] = {"ignore_index": fields["ignore_index"], "unannotated_as_background": True}
+        return msgspec.convert(fields, cls)
+
+    def encode(self) -> bytes:
+        return json.dumps(msgspec.to_builtins(self)).encode()
 
 
 def view_key(split: Split, fold: int) -> str:

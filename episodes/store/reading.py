@@ -10,12 +10,12 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
 import numpy as np
 
-from episodes.dataset import Dataset, Sample, Skipped, Split
+from episodes.dataset import Dataset, Sample, Skipped
 from episodes.errors import InputError
 from episodes.files.locate import list_folder
-from episodes.files.schema import require
 from episodes.images import resize_image
 from episodes.label_options import DEFAULT_LABEL_OPTIONS, LabelOptions
 from episodes.masks import resize_labels
@@ -24,7 +24,8 @@ from episodes.readers.folders import NAMES
 from episodes.readers.labels import keep_classes
 from episodes.readers.reader import MissingSplitError
 from episodes.readers.source import Source
-from episodes.store.format import FORMAT, MAX_SIZE, SUFFIXES, VERSION, Index, Row, checksum, read_index, view_key
+from episodes.readers.streets.table import STREETS
+from episodes.store.format import MAX_SIZE, STORE_FORMAT, SUFFIXES, Index, StoredImage, checksum, view_key
 
 if TYPE_CHECKING:
     import h5py
@@ -55,11 +56,16 @@ class StoredSample(Sample):
     row: int
     stored_classes: tuple[str, ...]
     checksum: int
+    original_shape: tuple[int, int] | None
 
-    def read(self, size: int | None) -> tuple[np.ndarray, np.ndarray]:
+    def read_stored(self) -> tuple[np.ndarray, np.ndarray]:
         image, labels = self.arrays.read(self.row)
         if checksum(image, labels) != self.checksum:
             raise InputError(f"{self.arrays.path} is damaged at {self.id}, or was replaced while in use. {PACK_AGAIN}")
+        return image, labels
+
+    def read(self, size: int | None) -> tuple[np.ndarray, np.ndarray]:
+        image, labels = self.read_stored()
         if self.classes != self.stored_classes:
             labels = keep_classes(labels, self.stored_classes, self.classes)
         if size is None or size == self.arrays.size:
@@ -67,11 +73,16 @@ class StoredSample(Sample):
         return resize_image(image, size), resize_labels(labels, size)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Store(Source):
+    index: Index
+
+
 def is_packed_name(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.is_dir()
 
 
-def packed_files(folder: Path) -> dict[Path, str | InputError]:
+def list_packed_files(folder: Path) -> dict[Path, str | InputError]:
     """Each HDF5 file directly in `folder`, with the benchmark that it holds or why it is of no use."""
     found: dict[Path, str | InputError] = {}
     for path in filter(is_packed_name, (folder / name for name in list_folder(folder).files)):
@@ -83,25 +94,30 @@ def packed_files(folder: Path) -> dict[Path, str | InputError]:
     return found
 
 
-def open_store(path: Path, options: LabelOptions = DEFAULT_LABEL_OPTIONS) -> Source:
+def open_store(path: Path, options: LabelOptions = DEFAULT_LABEL_OPTIONS) -> Store:
     with _open(path) as file:
         name = str(file.attrs["benchmark"])
-        images, labels, text = (_plain_array(file, array) for array in ("images", "labels", "index"))
-        require(text.size <= MAX_INDEX_BYTES, "its index is too large")
-        index = read_index(text[()].tobytes(), int(file.attrs["version"]))
-        count, size = len(index["rows"]), labels.shape[-1]
-        require(size <= MAX_SIZE, f"its images are over {MAX_SIZE} pixels a side")
-        require(images.shape[:3] == labels.shape == (count, size, size), "its arrays do not match its index")
-        require(images.shape[3:] == (3,), "its images are not RGB")
+        images, labels, text = (_find_plain_array(file, array) for array in ("images", "labels", "index"))
+        if text.size > MAX_INDEX_BYTES:
+            raise ValueError("its index is too large")
+        index = Index.decode(text[()].tobytes(), int(file.attrs["version"]))
+        count, size = len(index.rows), labels.shape[-1]
+        if size > MAX_SIZE:
+            raise ValueError(f"its images are over {MAX_SIZE} pixels a side")
+        if (images.shape, labels.shape) != ((count, size, size, 3), (count, size, size)):
+            raise ValueError("its arrays are not RGB images and labels that match its index")
         arrays = Arrays(path.absolute(), size, images.id.get_offset(), labels.id.get_offset())
-        splits, folds = tuple(index["splits"]), tuple(index["folds"])
     if name == CUSTOM:
-        _require_packed_with(options, index["label_options"], path)
-
-    def read(split: Split, fold: int) -> Dataset:
-        return _dataset(arrays, index, view_key(split, fold))
-
-    return Source(name=name, path=path, layout=f"packed at {size}×{size}", splits=splits, folds=folds, read=read)
+        _require_packed_with(options, index.label_options, path)
+    return Store(
+        name=name,
+        path=path,
+        layout=f"packed at {size}×{size}",
+        splits=tuple(index.splits),
+        folds=tuple(index.folds),
+        read=lambda split, fold: _open_split(arrays, index, view_key(split, fold)),
+        index=index,
+    )
 
 
 def _require_packed_with(options: LabelOptions, packed_with: LabelOptions, path: Path) -> None:
@@ -112,26 +128,32 @@ def _require_packed_with(options: LabelOptions, packed_with: LabelOptions, path:
             raise InputError(f"{path} was packed with {option.name} {packed}, not {asked}. {PACK_AGAIN}")
 
 
-def _dataset(arrays: Arrays, index: Index, key: str) -> Dataset:
-    view = index["views"][key]
+def _open_split(arrays: Arrays, index: Index, key: str) -> Dataset:
+    view = index.views[key]
     if isinstance(view, str):
         raise MissingSplitError(f"{arrays.path} lacks this split, because when it was packed: {view}")
-    wanted = set(view["classes"])
+    wanted = set(view.classes)
 
-    def sample(number: int, row: Row) -> StoredSample:
-        stored = tuple(row["classes"])
+    def make_sample(number: int, row: StoredImage) -> StoredSample:
+        stored = tuple(row.classes)
         classes = tuple(name for name in stored if name in wanted)
         return StoredSample(
-            id=row["id"], classes=classes, arrays=arrays, row=number, stored_classes=stored, checksum=row["checksum"]
+            id=row.id,
+            classes=classes,
+            arrays=arrays,
+            row=number,
+            stored_classes=stored,
+            checksum=row.checksum,
+            original_shape=row.shape,
         )
 
     return Dataset(
-        name=view["name"],
-        classes=tuple(view["classes"]),
-        samples=tuple(sample(number, index["rows"][number]) for number in view["rows"]),
-        queries=view["queries"],
-        skipped=tuple(Skipped(what, why) for what, why in view["skipped"]),
-        notes=tuple(view["notes"]),
+        name=view.name,
+        classes=tuple(view.classes),
+        samples=tuple(make_sample(number, index.rows[number]) for number in view.rows),
+        queries=view.queries,
+        skipped=tuple(Skipped(what, why) for what, why in view.skipped),
+        notes=tuple(view.notes),
         stored_size=arrays.size,
     )
 
@@ -144,14 +166,11 @@ def _open(path: Path) -> Iterator["h5py.File"]:
         raise InputError(f"{path} does not exist. Make it with `fewshot data pack`.")
     # Files are replaced whole, never changed, so HDF5's locks would add nothing but failures on network disks.
     with _refusing_damage(path), h5py.File(path, "r", locking=False) as file:
-        if str(file.attrs.get("format")) != FORMAT:
+        if str(file.attrs.get("format")) != STORE_FORMAT.name:
             raise InputError(f"{path} is an HDF5 file, but not one that `fewshot data pack` wrote.")
-        if (version := int(file.attrs["version"])) > VERSION:
-            raise InputError(
-                f"{path} has format version {version}, and this fewshot reads up to {VERSION}. "
-                "Upgrade fewshot, or pack the data again."
-            )
-        require(version >= 1 and str(file.attrs["benchmark"]) in NAMES, "its version or benchmark is unknown")
+        STORE_FORMAT.read_version({"format": STORE_FORMAT.name, "version": int(file.attrs["version"])}, path)
+        if str(file.attrs["benchmark"]) not in (*NAMES, *STREETS):
+            raise ValueError("its benchmark is unknown")
         yield file
 
 
@@ -161,11 +180,11 @@ def _refusing_damage(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, LookupError, TypeError, ValueError, OverflowError, RuntimeError) as error:
+    except (OSError, LookupError, TypeError, ValueError, OverflowError, RuntimeError, msgspec.ValidationError) as error:
         raise InputError(f"{path} is truncated, damaged or not a packed data set ({error}). {PACK_AGAIN}") from error
 
 
-def _plain_array(file: "h5py.File", name: str) -> "h5py.Dataset":
+def _find_plain_array(file: "h5py.File", name: str) -> "h5py.Dataset":
     """The array, if its bytes lie in one piece in this very file. HDF5 can also point into other files."""
     import h5py
 

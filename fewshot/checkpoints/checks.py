@@ -8,14 +8,12 @@ import torch
 from torch import Tensor
 
 from episodes.dataset import IGNORE
-from episodes.files.schema import require
 from episodes.images import MAX_PIXELS
 from episodes.masks.encoding import MAX_CLASSES
 from episodes.sampling.sampler import MAX_SHOTS
-from episodes.scenes import ClassTable
 from fewshot.checkpoints import header
-from fewshot.checkpoints.ancestry import Lineage
-from fewshot.checkpoints.header import Architecture, convert
+from fewshot.checkpoints.ancestry import Ancestry
+from fewshot.checkpoints.header import Architecture, convert, require
 from fewshot.checkpoints.tensor_files import under
 from fewshot.settings.segment import SMALLEST_TILE, TILES_PER_SUPPORT
 from hypercorr.adaptation import ADAPTATIONS
@@ -35,7 +33,7 @@ def check_contents(architecture: Architecture, tensors: dict[str, Tensor], secti
     if not architecture.own_module:
         check_backbone(architecture, tensors)
     if "lineage" in sections:
-        convert(sections["lineage"], Lineage, "lineage")
+        convert(sections["lineage"], Ancestry, "lineage")
     if "merge" in sections:
         convert(sections["merge"], header.Merge, "merge")
     if "training" in sections:
@@ -56,8 +54,7 @@ def check_episodic(architecture: Architecture) -> None:
 
 def check_closed_set(architecture: Architecture) -> None:
     options = convert(architecture.options, header.ClosedSetOptions, "options")
-    classes = convert(options.classes, ClassTable, "options.classes")
-    require(max(classes.values) <= header.MAX_VALUE, f"options.classes.values must be at most {header.MAX_VALUE}")
+    classes = options.classes
     check_subset(options.scored, len(classes.names), "options.scored")
     if options.normalizer:
         check_subset(options.chosen, len(classes.names), "options.chosen")
@@ -77,7 +74,7 @@ def check_backbone(architecture: Architecture, tensors: dict[str, Tensor]) -> No
 
 
 def check_training(training: header.Training, architecture: Architecture, tensors: dict[str, Tensor]) -> None:
-    kind = header.ClosedSetSettings if architecture.closed_set else header.EpisodicSettings
+    kind = header.ClosedSetSource if architecture.closed_set else header.EpisodicSource
     convert(training.settings, kind, "training.settings")
     optimizer = training.settings["optimizer"] if architecture.closed_set else None
     check_optimizer(under("optimizer", tensors), under(architecture.prefix, tensors), optimizer)

@@ -8,14 +8,16 @@ from torch import Tensor
 
 from episodes.errors import InputError
 from episodes.files.headers import FileFormat
+from episodes.option_names import spell_option
+from episodes.readers.closed_set.table import ClassTable
+from fewshot.checkpoints.ancestry import Ancestry, digest
 from fewshot.checkpoints.checks import check_contents
 from fewshot.checkpoints.header import Architecture, convert
 from fewshot.checkpoints.tensor_files import open_tensors, require_finite, under, write_tensors
 
-__all__ = ["Architecture", "Checkpoint"]
-
-FORMAT, VERSION = "fewshot checkpoint", 3
-FILE_FORMAT = FileFormat(FORMAT, VERSION)
+CHECKPOINT_FORMAT = FileFormat("fewshot checkpoint", 3)
+# What a training run calls its checkpoints.
+LAST, BEST = "last.safetensors", "best.safetensors"
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Checkpoint:
     tensors: dict[str, Tensor]
     """`head.*` or `network.*`; `backbone.*` if the name does not give those; and what training or a segmenter adds."""
     sections: dict[str, Any] = field(default_factory=dict)
-    """The rest of the header: `training`, `lineage`, `seen`, `merge` and `segmenter`."""
+    """The rest of the header: `training`, `lineage` (its `Ancestry`), `seen`, `merge` and `segmenter`."""
 
     @property
     def weights(self) -> dict[str, Tensor]:
@@ -34,8 +36,16 @@ class Checkpoint:
     def training_settings(self) -> dict[str, Any]:
         return dict(self.sections.get("training", {}).get("settings", {}))
 
+    @property
+    def ancestry(self) -> Ancestry:
+        """A file that records none, such as a released one, is its own ancestor unless it is untrained."""
+        if "lineage" in self.sections:
+            return Ancestry(**self.sections["lineage"])
+        is_untrained = self.sections.get("training", {}).get("step") == 0
+        return Ancestry([] if is_untrained else [digest(self.weights)])
+
     def save(self, path: Path) -> None:
-        header = FILE_FORMAT.header() | {"architecture": asdict(self.architecture)}
+        header = CHECKPOINT_FORMAT.header() | {"architecture": asdict(self.architecture)}
         write_tensors(path, self.tensors, header | self.sections)
 
     @classmethod
@@ -44,14 +54,14 @@ class Checkpoint:
         tensors, header = open_tensors(path)
         if header is None and under("hpn_learner", tensors) and under("backbone", tensors):
             return from_released(require_finite(tensors, path))
-        if not FILE_FORMAT.is_named_by(header):
+        if not CHECKPOINT_FORMAT.is_named_by(header):
             raise InputError(
                 f"{path} is a checkpoint for another model. Give one that fewshot, released PATNet or HSNet wrote; "
-                "a backbone's weights go in --backbone-weights."
+                f"a backbone's weights go in {spell_option('backbone_weights')}."
             )
         sections = {key: value for key, value in header.items() if key not in ("format", "version", "architecture")}
         try:
-            version = FILE_FORMAT.read_version(header, path)
+            version = CHECKPOINT_FORMAT.read_version(header, path)
             architecture = convert(header.get("architecture"), Architecture, "architecture")
             check_contents(architecture, require_finite(tensors, path), sections)
         except InputError:
@@ -61,6 +71,8 @@ class Checkpoint:
                 f"{path} has a damaged header, or one that this fewshot does not know: {str(error)[:300].rstrip('.')}. "
                 "Copy it again, or upgrade."
             ) from error
+        if architecture.closed_set:  # Merging and resuming compare this JSON, so each table must have only one.
+            architecture.options["classes"] = ClassTable.from_json(architecture.options["classes"]).to_json()
         if version == 1 and "segmenter" in sections:
             architecture = replace(architecture, tfi="none")  # It goes on predicting what it did when it was saved.
         return cls(architecture, tensors, sections)

@@ -7,13 +7,12 @@ import msgspec
 from msgspec import Meta, Struct
 
 from episodes.images import MAX_PIXELS, IntensityScale
+from episodes.readers.closed_set.table import Channel, ClassTable, MaskValue
 from fewshot.settings import Settings
 from hypercorr.methods.correlation.method import Combine
 from hypercorr.methods.correlation.pyramid import LEVELS
 
 Kind = TypeVar("Kind")
-
-MAX_VALUE = 2**32 - 1
 
 
 def range_of(setting: str) -> Meta:
@@ -23,13 +22,18 @@ def range_of(setting: str) -> Meta:
 
 
 Size = Annotated[int, range_of("size")]
+# These bounds are far beyond any real network's, and only keep nonsense out.
 Tap = Annotated[int, Meta(ge=0, le=1000)]
 Level = Annotated[int, Meta(ge=0, le=LEVELS - 1)]
 Mean = Annotated[float, Meta(ge=-1000, le=1000)]
 Deviation = Annotated[float, Meta(ge=1e-6, le=1000)]
-MaskValue = Annotated[int, Meta(ge=0, le=MAX_VALUE)]
-Channel = Annotated[int, Meta(ge=0, le=255)]
 Side = Annotated[int, Meta(ge=1, le=MAX_PIXELS)]
+
+
+def require(condition: object, problem: str) -> None:
+    """For what types cannot say, such as that two fields agree."""
+    if not condition:
+        raise ValueError(problem)
 
 
 def convert(value: Any, kind: type[Kind], where: str) -> Kind:
@@ -81,8 +85,7 @@ class EpisodicOptions(Struct, forbid_unknown_fields=True):
 
 
 class ClosedSetOptions(Struct, forbid_unknown_fields=True):
-    classes: dict[str, Any]
-    """The fields of a `ClassTable`."""
+    classes: ClassTable
     scored: list[int]
     mean: tuple[Mean, Mean, Mean]
     std: tuple[Deviation, Deviation, Deviation]
@@ -90,7 +93,7 @@ class ClosedSetOptions(Struct, forbid_unknown_fields=True):
     chosen: list[int] = []
 
 
-class SourceSettings(Struct):
+class RecordedSource(Struct):
     """The recorded settings that later commands act on. The rest are only compared, so flags are free to change."""
 
     benchmark: str | None
@@ -98,12 +101,12 @@ class SourceSettings(Struct):
     ignore_index: int | None
 
 
-class EpisodicSettings(SourceSettings):
+class EpisodicSource(RecordedSource):
     fold: Annotated[int, range_of("fold")]
     val_episodes: Annotated[int, range_of("val_episodes")] | None
 
 
-class ClosedSetSettings(SourceSettings):
+class ClosedSetSource(RecordedSource):
     optimizer: Literal["adamw", "sgd"]
 
 

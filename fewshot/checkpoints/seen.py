@@ -1,30 +1,27 @@
 """The images that a checkpoint was trained on, so that no score is taken on them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
 import torch
-from torch import Tensor
 
-from episodes.catalog import open_dataset
+from episodes.catalog import open_closed_set, open_dataset
 from episodes.dataset import Sample
 from episodes.errors import InputError
 from episodes.fingerprints import LENGTH, find_copies, take_fingerprints
 from episodes.label_options import LabelOptions
 from episodes.readers.custom import CUSTOM
-from episodes.scenes import Scene, open_scenes
 from fewshot.checkpoints.file import Checkpoint
 from fewshot.runs.console import say
 
 TENSOR, SECTION = "seen.fingerprints", "seen"
 
 
-class Sources(msgspec.Struct):
+class SeenSources(msgspec.Struct):
     """The header's section."""
 
     benchmarks: list[str]
@@ -36,7 +33,11 @@ class Seen:
     """The data sets that the images came from."""
     fingerprints: np.ndarray = field(default_factory=lambda: np.zeros((0, LENGTH), np.float16))
 
-    def among(self, benchmark: str, images: Sequence[Sample | Scene]) -> set[str]:
+    @classmethod
+    def of(cls, benchmark: str, images: Sequence[Sample]) -> "Seen":
+        return cls(frozenset([benchmark]), take_fingerprints(images))
+
+    def among(self, benchmark: str, images: Sequence[Sample]) -> set[str]:
         """The ids of those `images` that were trained on. None is decoded if there can be none."""
         if not len(self.fingerprints) or not may_overlap(self.benchmarks, [benchmark]):
             return set()
@@ -70,7 +71,7 @@ def read_seen(checkpoint: Checkpoint, path: Path, targets: Iterable[str] = (CUST
     if fingerprints.dtype != torch.float16 or fingerprints.shape[1:] != (LENGTH,):
         raise damaged
     try:
-        sources = msgspec.convert(checkpoint.sections.get(SECTION, {"benchmarks": [CUSTOM]}), Sources)
+        sources = msgspec.convert(checkpoint.sections.get(SECTION, {"benchmarks": [CUSTOM]}), SeenSources)
     except msgspec.ValidationError as error:
         raise damaged from error
     return Seen(frozenset(sources.benchmarks), fingerprints.numpy())
@@ -87,40 +88,16 @@ def _from_training_data(checkpoint: Checkpoint, path: Path, targets: Iterable[st
         return Seen()
     options = LabelOptions(ignore_index=settings["ignore_index"])
     try:
-        images: Sequence[Sample | Scene]
+        images: Sequence[Sample]
         if checkpoint.architecture.closed_set:
-            images = open_scenes(datapath, "train", benchmark, options).scenes
+            images = open_closed_set(datapath, "train", benchmark, options).samples
         else:
             samples = open_dataset(benchmark, datapath, "train", settings["fold"], options).samples
             images = [sample for sample in samples if sample.classes]
-        return Seen(frozenset([benchmark]), take_fingerprints(images))
+        return Seen.of(benchmark, images)
     except (InputError, OSError):
         say(
             f"{path} does not record which images it was trained on, and they cannot be read from {datapath}. "
             "Scores on any of them will be too high; put the data back there to have them recognised."
         )
         return Seen()
-
-
-@dataclass(frozen=True)
-class RecordingModel:
-    """Stands in for a model in training, and adds what it has seen to each of its checkpoints."""
-
-    make_checkpoint: Callable[..., Checkpoint]
-    before: Seen
-    after: Seen
-    """From the first step on."""
-
-    def checkpoint(self, tensors: dict[str, Tensor], **sections: Any) -> Checkpoint:
-        seen = self.after if sections["training"]["step"] else self.before
-        return seen.attach(self.make_checkpoint(tensors, **sections))
-
-
-def record_seen(
-    make_checkpoint: Callable[..., Checkpoint], start: Path | None, benchmark: str, images: Sequence[Sample | Scene]
-) -> RecordingModel:
-    """For a run that trains on `images`, from the checkpoint `start` if there is one."""
-    before = read_seen(Checkpoint.read(start), start) if start else Seen()
-    return RecordingModel(
-        make_checkpoint, before, unite([before, Seen(frozenset([benchmark]), take_fingerprints(images))])
-    )

@@ -1,5 +1,6 @@
 """Reading and writing files of tensors, without ever running code from one."""
 
+import io
 import json
 import os
 import zipfile
@@ -14,9 +15,9 @@ from torch import Tensor
 
 from episodes.errors import InputError
 from episodes.files.atomic import atomic_write
-from episodes.files.schema import require
+from fewshot.checkpoints.header import require
+from fewshot.runs.stored_header import HEADER_KEY, read_stored_header
 
-HEADER_KEY = "fewshot"
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 WHOLE_NUMBERS = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 # How many times its own size a file may take in memory. Weights hardly compress, but tied ones are stored once.
@@ -66,10 +67,7 @@ def open_safetensors(path: Path) -> tuple[dict[str, Tensor], Any]:
     # From bytes, because `safe_open` takes only UTF-8 paths, and its tensors keep the file mapped, which on Windows
     # keeps it from being replaced. `load` checks the whole file, but leaves out the metadata in its JSON header.
     content = path.read_bytes()
-    tensors = load(content)
-    header_length = int.from_bytes(content[:8], "little")
-    metadata = json.loads(content[8 : 8 + header_length]).get("__metadata__") or {}
-    return dict(sorted(tensors.items())), json.loads(metadata.get(HEADER_KEY, "null"))
+    return dict(sorted(load(content).items())), read_stored_header(io.BytesIO(content))
 
 
 def open_pickle(path: Path, room: int) -> dict[str, Tensor]:

@@ -8,15 +8,14 @@ from fewshot.outputs.mask_folder import MaskFolder
 from fewshot.outputs.pipeline import Predictor
 from fewshot.runs import kinds
 from fewshot.runs.run_folder import open_run_folder
-from fewshot.settings import ClosedSetPredictSettings, EnsembleSettings
+from fewshot.settings import ClosedSetPredictSettings
 
 
 def predict_command(settings: ClosedSetPredictSettings) -> None:
     kind = kinds.CLOSED_SET_PREDICT
     with open_run_folder(kind, settings.out, resume=settings.resume, overwrite=settings.overwrite) as folder:
         masks = MaskFolder(folder, settings, settings.load)
-        options = vars(settings.as_kind(EnsembleSettings)).copy()
-        segmenter = SceneSegmenter(options.pop("load"), **options)
+        segmenter = SceneSegmenter.from_settings(settings)
         models, compute = segmenter.ensemble.models, segmenter.ensemble.model.compute
         made_with = {
             "load": [digest(each.network.state_dict(), json.dumps(each.architecture.options)) for each in models],

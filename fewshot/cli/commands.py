@@ -23,7 +23,7 @@ COMMANDS: dict[str, tuple[type[settings.Settings], str]] = {
     "train": (settings.TrainSettings, "fewshot.training.command:train"),
     "evaluate": (settings.EvaluateSettings, "fewshot.evaluation.command:evaluate"),
     "revt": (settings.RevtSettings, "fewshot.training.revt:revt"),
-    "merge": (settings.MergeSettings, "fewshot.merging.command:merge"),
+    "merge": (settings.MergeSettings, "fewshot.cli.merge:merge"),
     "diagnose": (settings.DiagnoseSettings, "fewshot.diagnosis.command:diagnose"),
     "covariance": (settings.CovarianceSettings, "fewshot.diagnosis.covariance:plot_covariance"),
     "closed-set train": (settings.ClosedSetTrainSettings, "fewshot.closed_set.training:train_command"),

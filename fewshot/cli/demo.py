@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw
 
 from episodes import smears
 from episodes.synthetic import SIZE, write_domain
+from fewshot.checkpoints.file import BEST
 from fewshot.cli.segment import segment
 from fewshot.evaluation.command import evaluate
 from fewshot.evaluation.examples import THUMBNAIL, Example, open_picture
@@ -15,7 +16,6 @@ from fewshot.runs.console import say
 from fewshot.runs.run_folder import open_run_folder
 from fewshot.settings import DemoSettings, EvaluateSettings, SegmentSettings, TrainSettings
 from fewshot.training.command import train
-from fewshot.training.loop import BEST
 from hypercorr.errors import DownloadError, ModelError
 
 SCANS = 8

@@ -1,54 +1,22 @@
-"""Predicting with one closed-set network, or with several."""
+"""`SceneSegmenter`: images in, and a closed-set network's `Prediction`s out."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
-import torch
 from torch import Tensor
 
-from episodes.augment import fit_size
-from episodes.errors import InputError
-from episodes.images import ImageLike, IntensityScale, read_image, resize_image, shared_scale
-from fewshot.closed_set.model import SceneModel, load_model
+from episodes.images import ImageLike, IntensityScale, read_image, shared_scale
+from fewshot.closed_set.ensemble import Ensemble
 from fewshot.inference.labellings import from_logits
 from fewshot.inference.legend import Legend
 from fewshot.inference.logits import Patch
 from fewshot.inference.prediction import Prediction
 from fewshot.inference.queries import DecodedQuery, as_many, is_one_image, read_ahead
-from fewshot.settings import EnsembleSettings, NetworkSettings
+from fewshot.models.plugins import OwnCode
+from fewshot.settings import EnsembleSettings
 from hypercorr.normalizers import Factory
-
-
-class Ensemble:
-    """The mean of its models' probabilities. Usually there is one."""
-
-    def __init__(self, models: Sequence[SceneModel]) -> None:
-        self.models, self.model = models, models[0]
-        self.classes = self.model.classes
-
-    @classmethod
-    def open(cls, settings: EnsembleSettings, normalizer: Factory | None = None) -> "Ensemble":
-        if not settings.load:
-            raise InputError("Give --load a closed-set checkpoint.")
-        models = [load_model(settings.as_kind(NetworkSettings, load=path), normalizer) for path in settings.load]
-        for path, model in zip(settings.load, models, strict=True):
-            if (model.classes, model.architecture.size) != (models[0].classes, models[0].architecture.size):
-                raise InputError(f"{path} has other classes or another size than {settings.load[0]}.")
-        return cls(models)
-
-    def view(self, image: np.ndarray) -> Tensor:
-        """H×W×3 → [1, 3, h, w], at the scale of training."""
-        scaled = resize_image(image, fit_size(image.shape, self.model.architecture.size))
-        return torch.from_numpy(scaled).permute(2, 0, 1)[None]
-
-    @torch.no_grad()
-    def logits(self, view: Tensor) -> Tensor:
-        """→ [classes, h, w]"""
-        members = [model.logits(view)[0] for model in self.models]
-        return members[0] if len(members) == 1 else torch.stack(members).log_softmax(dim=1).logsumexp(dim=0)
 
 
 class SceneSegmenter:
@@ -67,18 +35,20 @@ class SceneSegmenter:
         normalizer: str | Factory | None = None,
         **settings: Any,
     ) -> None:
-        label, factory = (None, normalizer) if callable(normalizer) else (normalizer, None)
-        self.ensemble = Ensemble.open(
-            EnsembleSettings.from_keywords(load=weights, normalizer=label, **settings), factory
-        )
-        classes = self.ensemble.classes
-        self.legend = Legend.of(classes.names, classes.values, classes.colours, closed_set=True)
-        # There are no supports to decide it, so each call takes one from its images.
-        self.intensity_scale: IntensityScale | None = None
+        keywords = {"load": weights, "normalizer": normalizer, **settings}
+        own = OwnCode.take_from(keywords)
+        self.ensemble = Ensemble.load(EnsembleSettings.from_keywords(**keywords), own)
 
-    def support_label(self, image: np.ndarray) -> Prediction | None:
-        """A closed-set network has no supports."""
-        return None
+    @classmethod
+    def from_settings(cls, settings: EnsembleSettings) -> "SceneSegmenter":
+        segmenter = cls.__new__(cls)
+        segmenter.ensemble = Ensemble.load(settings)
+        return segmenter
+
+    @cached_property
+    def legend(self) -> Legend:
+        table = self.ensemble.table
+        return Legend.of(table.names, table.values, table.colours, closed_set=True)
 
     def predict(self, images: Any) -> Any:
         """A `Prediction` for one image, or a list of them for a list. Deep images of a list share one scale."""

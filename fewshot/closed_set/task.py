@@ -7,23 +7,28 @@ import torch
 from torch import Tensor
 
 from episodes.files.prefetch import prefetch
-from episodes.scenes import SceneSet
+from episodes.readers.closed_set.dataset import ClosedSet
 from fewshot.closed_set.crops import Crops
-from fewshot.closed_set.evaluation import score_scenes
-from fewshot.closed_set.model import SceneModel
-from fewshot.closed_set.segmenter import Ensemble
+from fewshot.closed_set.ensemble import Ensemble
+from fewshot.closed_set.evaluation import score_images
+from fewshot.closed_set.network import ClosedSetModel
 from fewshot.settings import ClosedSetTrainSettings
 from fewshot.training.masks import source_images
 from fewshot.training.task import Part, split, step_indices
 from hypercorr.normalizers import fit_masks, record_losses
 
+# ReVT's and RobustNet's.
 RATES = {"adamw": 2e-4, "sgd": 0.01}
+# In the encoder's rates. The decoder starts from noise, and has further to go.
 DECODER_RATE = 10
+# ISW fits its masks after this share of the steps, in so many passes over at most so many images.
 MASK_WARM_UP, MASK_PASSES, MASK_IMAGES = 0.1, 10, 500
 
 
-class SceneTask:
-    def __init__(self, model: SceneModel, crops: Crops, validation: SceneSet, settings: ClosedSetTrainSettings) -> None:
+class ClosedSetTask:
+    def __init__(
+        self, model: ClosedSetModel, crops: Crops, validation: ClosedSet, settings: ClosedSetTrainSettings
+    ) -> None:
         self.model, self.crops, self.validation, self.settings = model, crops, validation, settings
         self.network = model.network
         self.masks_checked = False
@@ -45,7 +50,7 @@ class SceneTask:
         """ISW warms up, fits its masks and goes on."""
         if not self.masks_checked and step >= int(MASK_WARM_UP * (self.settings.steps or 0)):
             self.masks_checked, crops = True, self.crops
-            images = source_images(lambda index: crops.scaled(index)[0], len(crops.scenes), MASK_IMAGES, self.settings)
+            images = source_images(lambda index: crops.scaled(index)[0], len(crops.samples), MASK_IMAGES, self.settings)
             fit_masks(self.network, self.model.logits, images, MASK_PASSES, self.settings.seed)
 
     def parts(self, batch: tuple[Tensor, Tensor]) -> list[Part]:
@@ -58,6 +63,6 @@ class SceneTask:
         return part.losses(logits, others.weighted())
 
     def validate(self) -> dict[str, float]:
-        if not self.validation.scenes:
+        if not self.validation.samples:
             return {}
-        return {"mIoU": score_scenes(Ensemble([self.model]), self.validation, "validate", self.settings.nworker).miou}
+        return {"mIoU": score_images(Ensemble([self.model]), self.validation, "validate", self.settings.nworker).miou}

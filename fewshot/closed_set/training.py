@@ -6,20 +6,24 @@ from pathlib import Path
 from timm.layers import convert_sync_batchnorm
 
 from episodes.augment import make_recipe
+from episodes.catalog import find_closed_sets, open_closed_set
 from episodes.errors import InputError
-from episodes.scenes import find_scene_sets, open_scenes
-from fewshot.checkpoints.seen import record_seen
-from fewshot.closed_set.crops import Crops, chosen_classes, suitable_size
-from fewshot.closed_set.model import load_model, new_model
-from fewshot.closed_set.task import RATES, SceneTask
+from episodes.readers.closed_set.dataset import ClosedSet
+from fewshot.checkpoints.file import BEST, Checkpoint
+from fewshot.closed_set.crops import Crops, choose_crop_size, choose_treated_classes
+from fewshot.closed_set.network import ClosedSetModel, load_model, new_model
+from fewshot.closed_set.recalibration import recalibrate
+from fewshot.closed_set.task import RATES, ClosedSetTask
+from fewshot.models.architecture import refuse_conflicts
 from fewshot.runs import kinds, processes
 from fewshot.runs.console import say
 from fewshot.settings import ClosedSetRevtSettings, ClosedSetTrainSettings
-from fewshot.training.loop import BEST
-from fewshot.training.revt import open_members_folder, train_and_merge
+from fewshot.training.revt import MERGED, leave_out_revt_flags, open_members_folder, train_and_merge
 from fewshot.training.run import TrainingRun, deciding, length, open_training
+from hypercorr.compute import Compute
 from hypercorr.normalizers import match_pretrained
 
+# Enough to rank checkpoints, and to measure the ranges of a pretrained encoder's features.
 VALIDATION_IMAGES = 200
 MATCHED_CROPS = 16
 
@@ -35,45 +39,59 @@ def train_in(run: TrainingRun, settings: ClosedSetTrainSettings) -> Path:
     recipe = make_recipe(settings.recipe, settings.mixing_pictures)
     settings = replace(settings, datapath=settings.datapath.resolve(), logpath=run.folder.path)
 
-    model, encoder = load_model(replace(settings, load=run.start)) if run.start else None, None
-    where = (settings.benchmark, settings.label_options)
-    source = open_scenes(settings.datapath, "train", *where, model.classes if model else None)
+    model, encoder = load_start(run, settings), None
+    source = open_closed_set(
+        settings.datapath, "train", settings.benchmark, settings.label_options, model.table if model else None
+    )
     if model is None:
-        if len(source.classes.names) < 2:
-            raise InputError(f"The masks of {settings.datapath} show only one class. A network needs at least two.")
-        sized = replace(settings, size=settings.size or suitable_size(source))
-        chosen = chosen_classes(source) if settings.normalizer else []
-        model, encoder = new_model(sized, source.classes, source.scored, chosen, settings.seed)
-        if encoder and "normalizer" in model.architecture.options:
-            plain = Crops(source, model.architecture.size, make_recipe("a3"), seed=0)
-            match_pretrained(model.network, model.logits, plain.batch(range(MATCHED_CROPS))[0])
+        model, encoder = create_for(source, settings)
     if processes.count() > 1 and model.compute.device.type == "cuda":
         # Torch's own converter drops the activations that timm fuses into its BatchNorm layers.
         convert_sync_batchnorm(model.network)
-    held_out = open_scenes(settings.datapath, "val", *where, model.classes)
-    held_out = replace(held_out, scenes=held_out.scenes[:: 1 + len(held_out.scenes) // VALIDATION_IMAGES])
+    held_out = open_closed_set(settings.datapath, "val", settings.benchmark, settings.label_options, model.table)
+    held_out = replace(held_out, samples=held_out.samples[:: 1 + len(held_out.samples) // VALIDATION_IMAGES])
     for note in source.notes:
         say(f"{source.name}: {note}")
-    if not held_out.scenes:
+    if not held_out.samples:
         say(f"{source.name} has too few images to hold any out, so {BEST} will be the last weights.")
 
     built = asdict(model.architecture)
     settings = replace(
         settings,
         **{name: built[name] for name in ("method", "backbone", "size")},
-        benchmark=settings.benchmark or find_scene_sets(settings.datapath)[0],
+        benchmark=settings.benchmark or find_closed_sets(settings.datapath)[0],
         normalizer=built["options"].get("normalizer"),
-        ignore_index=model.classes.ignore_index if settings.ignore_index is None else settings.ignore_index,
-        steps=length(settings, len(source.scenes)),
+        ignore_index=model.table.ignore_index if settings.ignore_index is None else settings.ignore_index,
+        steps=length(settings, len(source.samples)),
         niter=None,
         lr=settings.lr or RATES[settings.optimizer],
     )
-    task = SceneTask(model, Crops(source, built["size"], recipe, settings.seed), held_out, settings)
-    data = f"{len(source.scenes)} images and {len(model.classes.names)} classes of {source.name}"
+    task = ClosedSetTask(model, Crops(source, built["size"], recipe, settings.seed), held_out, settings)
+    data = f"{len(source.samples)} images and {len(model.table.names)} classes of {source.name}"
     about = f"on {data} ({model.compute.device}, {model.compute.precision})"
-    taught = source.scenes if settings.steps else ()
-    saved = record_seen(model.checkpoint, run.start, str(settings.benchmark), taught)
-    return run.train(task, saved, settings, about, encoder)
+    return run.train(task, model.checkpoint, settings, source.samples, about, encoder)
+
+
+def load_start(run: TrainingRun, settings: ClosedSetTrainSettings) -> ClosedSetModel | None:
+    if not (run.start and run.start_file):
+        return None
+    compute = Compute.choose(settings.device, settings.precision)
+    model = load_model(run.start, run.start_file, compute, settings.normalizer, settings.size)
+    refuse_conflicts(replace(settings, load=run.start_file), model.architecture, own_module=False)
+    return model
+
+
+def create_for(source: ClosedSet, settings: ClosedSetTrainSettings) -> tuple[ClosedSetModel, str | None]:
+    """As `new_model`, with the size and the normalizers suited to the source."""
+    if len(source.table.names) < 2:
+        raise InputError(f"The masks of {settings.datapath} show only one class. A network needs at least two.")
+    sized = replace(settings, size=settings.size or choose_crop_size(source))
+    chosen = choose_treated_classes(source) if settings.normalizer else []
+    model, encoder = new_model(sized, source.table, source.scored, chosen, settings.seed)
+    if encoder and "normalizer" in model.architecture.options:
+        plain = Crops(source, model.architecture.size, make_recipe("a3"), seed=0)
+        match_pretrained(model.network, model.logits, plain.batch(range(MATCHED_CROPS))[0])
+    return model, encoder
 
 
 def revt_command(settings: ClosedSetRevtSettings) -> Path:
@@ -81,5 +99,10 @@ def revt_command(settings: ClosedSetRevtSettings) -> Path:
         raise InputError("The members must start from one pretrained encoder. Leave --no-pretrained out.")
     with open_members_folder(kinds.CLOSED_SET_REVT, settings, settings.recipes) as folder:
         folder.begin(settings, deciding(settings))
-        member = settings.as_kind(ClosedSetTrainSettings)
-        return train_and_merge(train_command, member, settings.recipes, folder, recalibrate=settings.datapath)
+
+        def finish(merged: Checkpoint) -> Checkpoint:
+            compute = Compute.choose(settings.device, settings.precision)
+            return recalibrate(merged, folder.path / MERGED, settings.datapath, compute)
+
+        member = leave_out_revt_flags(settings, ClosedSetTrainSettings)
+        return train_and_merge(train_command, member, settings.recipes, folder, finish)

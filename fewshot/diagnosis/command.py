@@ -9,8 +9,7 @@ from fewshot.diagnosis.domains import find_domains, names_of
 from fewshot.diagnosis.features import observe
 from fewshot.diagnosis.measures import compare, frechet_distance, lower_bound, mean_of
 from fewshot.diagnosis.plot import write_plot
-from fewshot.diagnosis.results import FORMAT, VERSION, Diagnosis, Row, table
-from fewshot.models.architecture import TRAINING_FREE
+from fewshot.diagnosis.results import DIAGNOSIS_FORMAT, Diagnosis, DomainScores, table
 from fewshot.models.build import build_model
 from fewshot.runs import kinds
 from fewshot.runs.console import say
@@ -39,7 +38,15 @@ def diagnose_in(folder: RunFolder, settings: DiagnoseSettings) -> Diagnosis:
         count = common_count(names[source], len(sets[source]), sizes, settings.images)
     elif not any(domain.labelled for domain in targets):
         raise InputError("DisFB needs masks, and --datapath holds none. Give FID a --source to compare with.")
-    model = build_model(settings.as_kind(ModelSettings, method=TRAINING_FREE))
+    model = build_model(
+        ModelSettings(
+            backbone=settings.backbone,
+            backbone_weights=settings.backbone_weights,
+            size=settings.size,
+            precision=settings.precision,
+            device=settings.device,
+        )
+    )
 
     rows = []
     for domain, samples in sets.items():
@@ -56,7 +63,7 @@ def diagnose_in(folder: RunFolder, settings: DiagnoseSettings) -> Diagnosis:
             "no DisFB, as no image shows enough of a class and its background": domain.labelled and not divergences,
         }
         rows.append(
-            Row(
+            DomainScores(
                 name=names[domain],
                 path=str(domain.path),
                 is_source=domain == source,
@@ -79,7 +86,7 @@ def diagnose_in(folder: RunFolder, settings: DiagnoseSettings) -> Diagnosis:
         results=rows,
     )
     used = as_json(replace(settings, logpath=folder.path, device=str(model.compute.device)))
-    header = {"format": FORMAT, "version": VERSION, "settings": used | {"precision": model.compute.precision}}
+    header = DIAGNOSIS_FORMAT.header() | {"settings": used | {"precision": model.compute.precision}}
     folder.begin(settings, made_with={})
     folder.write_json(RESULTS_FILE, header | asdict(diagnosis))
     with folder.write(PLOT_FILE) as partial:

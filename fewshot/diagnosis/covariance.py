@@ -3,25 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from episodes.catalog import open_dataset
+from episodes.catalog import choose_one_benchmark, open_closed_set, open_dataset, pack_notice
+from episodes.dataset import Dataset, Sample
 from episodes.errors import InputError
 from episodes.files.atomic import atomic_write
-from episodes.scenes import open_scenes
-from fewshot.checkpoints.ancestry import Lineage
 from fewshot.checkpoints.file import Checkpoint
-from fewshot.cli.data import only_benchmark
-from fewshot.closed_set.model import load_model, new_model
-from fewshot.closed_set.segmenter import Ensemble
+from fewshot.closed_set.ensemble import Ensemble
+from fewshot.closed_set.network import load_model, new_model
+from fewshot.models.architecture import refuse_conflicts
 from fewshot.models.build import build_model
 from fewshot.runs.console import say
 from fewshot.runs.single_file import refuse_existing
-from fewshot.settings import CovarianceSettings, ModelSettings, NetworkSettings
+from fewshot.settings import CovarianceSettings, ModelSettings
+from hypercorr.compute import Compute
 from hypercorr.normalizers import Covariances, covariances
 
 DARKEST = 0.5  # Few pairs of channels correlate more, and a wider scale would hide the rest.
@@ -35,18 +34,26 @@ def plot_covariance(settings: CovarianceSettings) -> list[Covariances]:
     normalizer = checkpoint.architecture.options.get("normalizer")
     if not normalizer:
         raise InputError(f"{settings.load} has no normalizer. Train with one, such as --normalizer isw.")
-    measure = in_network if checkpoint.architecture.closed_set else in_episodes
-    places = measure(settings, checkpoint)
+    measure = measure_closed_set if checkpoint.architecture.closed_set else measure_episodic
+    trained = ModelSettings(
+        load=settings.load,
+        backbone=settings.backbone,
+        backbone_weights=settings.backbone_weights,
+        normalizer=settings.normalizer,
+        precision=settings.precision,
+        device=settings.device,
+    )
+    places = measure(settings, trained, checkpoint)
     draw(places, f"{normalizer} on {checkpoint.architecture.backbone}", settings.out)
     say(f"Wrote {settings.out}")
     return places
 
 
-def in_episodes(settings: CovarianceSettings, checkpoint: Checkpoint) -> list[Covariances]:
+def measure_episodic(settings: CovarianceSettings, trained: ModelSettings, checkpoint: Checkpoint) -> list[Covariances]:
     """The last tap of each level: the backbone's own, and after the adapter and the normalizer."""
-    model = build_model(settings.as_kind(ModelSettings), checkpoint=checkpoint)
-    benchmark = settings.benchmark or only_benchmark(settings, "pascal")
-    samples = spread(open_dataset(benchmark, settings.datapath, options=settings.label_options).samples, settings)
+    model = build_model(trained, checkpoint=checkpoint)
+    benchmark = settings.benchmark or choose_one_benchmark(settings.datapath, "pascal")
+    samples = pick_samples(open_dataset(benchmark, settings.datapath, options=settings.label_options), settings)
     images = (torch.tensor(each.read(model.architecture.size)[0]).permute(2, 0, 1)[None] for each in samples)
     taps = covariances(model.method, model.method.run_normalizers, images, standardize=True)
     last = np.cumsum(model.architecture.options["levels"]) - 1
@@ -55,23 +62,36 @@ def in_episodes(settings: CovarianceSettings, checkpoint: Checkpoint) -> list[Co
     ]
 
 
-def in_network(settings: CovarianceSettings, checkpoint: Checkpoint) -> list[Covariances]:
+def measure_closed_set(
+    settings: CovarianceSettings, trained: ModelSettings, checkpoint: Checkpoint
+) -> list[Covariances]:
     """Each place in the encoder as it was before training, and as it is."""
-    trained, saved = load_model(settings.as_kind(NetworkSettings)), checkpoint.architecture
-    pretrained, normalizer = bool(Lineage.of(checkpoint).encoder), settings.normalizer or saved.options["normalizer"]
-    alike = {"method": saved.method, "backbone": saved.backbone, "size": saved.size, "normalizer": normalizer}
-    fresh = settings.as_kind(NetworkSettings, pretrained=pretrained, **alike)
-    untrained, _ = new_model(fresh, trained.classes, [], saved.options["chosen"], seed=0)
-    source = open_scenes(settings.datapath, "test", settings.benchmark, settings.label_options, trained.classes)
-    views = [Ensemble([trained]).view(scene.read()[0]) for scene in spread(source.scenes, settings)]
-    before, after = (
-        covariances(model.network, model.logits, views, standardize=True) for model in (untrained, trained)
+    saved = checkpoint.architecture
+    refuse_conflicts(trained, saved, own_module=False)
+    model = load_model(
+        checkpoint, settings.load, Compute.choose(settings.device, settings.precision), settings.normalizer
     )
+    fresh = replace(
+        trained,
+        method=saved.method,
+        backbone=saved.backbone,
+        size=saved.size,
+        normalizer=settings.normalizer or saved.options["normalizer"],
+        pretrained=bool(checkpoint.ancestry.encoder),
+    )
+    untrained, _ = new_model(fresh, model.table, [], saved.options["chosen"], seed=0)
+    source = open_closed_set(settings.datapath, "test", settings.benchmark, settings.label_options, model.table)
+    views = [Ensemble([model]).view(sample.read(None)[0]) for sample in pick_samples(source, settings)]
+    before = covariances(untrained.network, untrained.logits, views, standardize=True)
+    after = covariances(model.network, model.logits, views, standardize=True)
     return [replace(new, before=old.before) for old, new in zip(before, after, strict=True)]
 
 
-def spread(items: Sequence[Any], settings: CovarianceSettings) -> Sequence[Any]:
-    return items[:: max(1, len(items) // settings.images)][: settings.images]
+def pick_samples(dataset: Dataset, settings: CovarianceSettings) -> Sequence[Sample]:
+    """As many as are asked for, evenly spread."""
+    if dataset.stored_size:
+        say(pack_notice(dataset, settings.datapath))
+    return dataset.samples[:: max(1, len(dataset.samples) // settings.images)][: settings.images]
 
 
 def draw(places: list[Covariances], title: str, path: Path) -> None:

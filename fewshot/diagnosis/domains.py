@@ -6,23 +6,31 @@ from pathlib import Path
 
 import numpy as np
 
-from episodes.catalog import find_benchmarks, find_source, nothing_found
+from episodes.catalog import (
+    choose_benchmarks,
+    find_benchmarks,
+    find_closed_sets,
+    find_source,
+    nothing_found,
+    open_closed_set,
+    pack_notice,
+)
 from episodes.dataset import IGNORE, Dataset, Sample, Split
 from episodes.errors import InputError
 from episodes.files.listing import image_files
 from episodes.images import read_image, resize_image
 from episodes.label_options import LabelOptions
 from episodes.masks import resize_labels
+from episodes.readers.closed_set.folder import find_mask_folders
 from episodes.readers.custom import CUSTOM
 from episodes.readers.folders import NAMES
 from episodes.readers.source import distinct_samples
-from episodes.scenes import SCENE_SETS, Scene, find_scene_sets, open_scenes
-from episodes.scenes.plain import plain_folders
-from fewshot.cli.data import chosen_benchmarks
+from episodes.readers.streets.classes import STREET_CLASSES
+from episodes.readers.streets.table import STREETS
 from fewshot.outputs.queries import is_output
+from fewshot.runs.console import say
 from fewshot.settings import DataSettings, DiagnoseSettings
 
-STREETS = tuple(name for name in SCENE_SETS if name != CUSTOM)
 KNOWN = (*STREETS, *NAMES)
 
 
@@ -36,11 +44,13 @@ class BareImage(Sample):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SceneSample(Sample):
-    scene: Scene
+class StreetSample(Sample):
+    """A street scene whose first class, the road, is a class like the others and no background."""
+
+    scene: Sample
 
     def read(self, size: int | None) -> tuple[np.ndarray, np.ndarray]:
-        image, labels = self.scene.read()
+        image, labels = self.scene.read(None)
         if size:
             image, labels = resize_image(image, size), resize_labels(labels, size)
         return image, labels + (labels != IGNORE)
@@ -63,13 +73,21 @@ class Domain:
         """A benchmark's `split`, or its test images if it has only those. A user's own folder is taken whole."""
         if not self.labelled:
             return [BareImage(id=str(file), classes=(), path=file) for file in bare_images(self.path)]
+        parts = self._open(split, options)
+        if parts and parts[0].stored_size:
+            say(pack_notice(parts[0], self.path))
+        samples = distinct_samples(parts)
         if self.benchmark in STREETS:
-            street = open_scenes(self.path, split, self.benchmark)
-            return [SceneSample(id=scene.id, classes=street.classes.names, scene=scene) for scene in street.scenes]
+            return [StreetSample(id=sample.id, classes=STREET_CLASSES.names, scene=sample) for sample in samples]
+        return samples
+
+    def _open(self, split: Split, options: LabelOptions) -> list[Dataset]:
+        if self.benchmark in STREETS:
+            return [open_closed_set(self.path, split, self.benchmark)]
         source = find_source(self.benchmark, self.path, options)
         if self.benchmark == CUSTOM:
-            return distinct_samples(part for *_, part in source.open_all() if isinstance(part, Dataset))
-        return source.open(split if split in source.splits else "test", source.folds[-1]).samples
+            return [part for *_, part in source.open_all() if isinstance(part, Dataset)]
+        return [source.open(split if split in source.splits else "test", source.folds[-1])]
 
 
 def bare_images(folder: Path) -> list[Path]:
@@ -80,11 +98,11 @@ def domains_in(path: Path) -> list[Domain]:
     """The benchmarks there; failing those, labelled data; failing that, whatever images it holds."""
     path = path.expanduser()
     names = find_benchmarks(path)
-    if path.is_dir() and (streets := [name for name in find_scene_sets(path) if name in STREETS]):
+    if path.is_dir() and (streets := [name for name in find_closed_sets(path) if name in STREETS]):
         names = [name for name in names if name != CUSTOM] + streets
     if names:
         return [Domain(name, path) for name in names]
-    if path.is_dir() and (folders := plain_folders(path)):
+    if path.is_dir() and (folders := find_mask_folders(path)):
         return [Domain(CUSTOM, folder) for folder in folders]
     if path.is_dir() and bare_images(path):
         return [Domain(CUSTOM, path, labelled=False)]
@@ -96,7 +114,7 @@ def find_domains(settings: DiagnoseSettings) -> tuple[Domain | None, list[Domain
     found = [domain for path in settings.datapath for domain in domains_in(path)]
     source = choose_source(settings.source, found)
     if settings.benchmark:
-        names = chosen_benchmarks(settings.benchmark, DataSettings())
+        names = choose_benchmarks(settings.benchmark, settings.datapath[0])
         found = [domain for name in names for domain in named(name, found, settings.datapath[0])]
     targets = {domain.identity: domain for domain in found if not source or domain.identity != source.identity}
     return source, list(targets.values())
@@ -115,7 +133,7 @@ def choose_source(source: str, found: Sequence[Domain]) -> Domain | None:
         return None
     if name in KNOWN and (matches := [domain for domain in found if domain.benchmark == name]):
         return matches[0]
-    if name in (*find_benchmarks(default_root), *find_scene_sets(default_root)):
+    if name in (*find_benchmarks(default_root), *find_closed_sets(default_root)):
         return Domain(name, default_root)
     if not source or not Path(source).expanduser().exists():
         raise InputError(

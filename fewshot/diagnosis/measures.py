@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import torch
 import torch.nn.functional as F
 from scipy import stats
-from torch import Tensor, nn
-from torchmetrics.image.fid import FrechetInceptionDistance
+from torch import Tensor
 
 from episodes.dataset import IGNORE
 from hypercorr.features import prototypes
 
+# Enough draws to know an interval's width to about a sixth.
 HALVINGS = 20
 
 
@@ -22,23 +22,19 @@ class Estimate:
     """Half-width of the 95% interval; None where one image is all there is."""
 
 
-class GivenFeatures(nn.Identity):
-    """Stands in for the metric's network."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.num_features = width
-
-
 def frechet_distance(first: Tensor, second: Tensor) -> float:
     """Features [n, D] and [m, D] → the squared Fréchet distance between Gaussians fitted to them."""
-    points = torch.cat([first, second]).double()
-    # The points span at most n + m directions, and rotating onto those keeps the distance: no D×D matrix is needed.
-    points = torch.linalg.qr(points.T, mode="r").R.T
-    metric = FrechetInceptionDistance(GivenFeatures(points.shape[1]))
-    metric.update(points[: len(first)], real=True)
-    metric.update(points[len(first) :], real=False)
-    return max(0.0, metric.compute().item())
+    first, second = first.double(), second.double()
+    one, other = factor_covariance(first), factor_covariance(second)
+    # The trace of the root of the covariances' product is the sum of these singular values.
+    overlap = torch.linalg.svdvals(one @ other.T).sum()
+    means = (first.mean(dim=0) - second.mean(dim=0)).square().sum()
+    return max(0.0, (means + one.square().sum() + other.square().sum() - 2 * overlap).item())
+
+
+def factor_covariance(features: Tensor) -> Tensor:
+    """[n, D] → R of at most n rows, whose RᵀR is the covariance. So few images need no D×D matrix."""
+    return torch.linalg.qr(features - features.mean(dim=0), mode="r").R / (len(features) - 1) ** 0.5
 
 
 def lower_bound(first: Tensor, second: Tensor) -> float:

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 
+from episodes.files.headers import FileFormat
 from fewshot.diagnosis.measures import Estimate
 from fewshot.runs.console import aligned
 
-FORMAT, VERSION = "fewshot diagnosis", 1
+DIAGNOSIS_FORMAT = FileFormat("fewshot diagnosis", 1)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Row:
+class DomainScores:
     name: str
     path: str
     is_source: bool
@@ -33,7 +34,7 @@ class Diagnosis:
     source: str | None
     fid_images: int | None
     """On each side of every FID."""
-    results: list[Row]
+    results: list[DomainScores]
 
 
 def shown(estimate: Estimate | None, digits: int) -> str:

@@ -7,15 +7,16 @@ import numpy as np
 
 from episodes.dataset import Sample
 from episodes.errors import InputError
+from episodes.option_names import spell_option
 from episodes.sampling.episode_list import write_episode_list
 from episodes.sampling.loader import Loader
 from episodes.sampling.sampler import Episode
+from fewshot.evaluation.counts import Counts
 from fewshot.evaluation.examples import episode_examples
 from fewshot.evaluation.false_alarms import empty_episodes
 from fewshot.evaluation.metrics import Scores
 from fewshot.evaluation.plan import make_plan
 from fewshot.evaluation.published import protocol_notes
-from fewshot.evaluation.record import Record
 from fewshot.evaluation.report import Section
 from fewshot.evaluation.row import Row
 from fewshot.evaluation.run import EPISODES_FILE, Evaluation, open_evaluation
@@ -38,7 +39,7 @@ def evaluate(settings: EvaluateSettings) -> list[Section]:
 def evaluate_in(run: Evaluation, settings: EvaluateSettings) -> list[Section]:
     score_size = choose_score_size(settings, run.resumed)
     plan = make_plan(settings)
-    model = build_model(settings).adapting(settings.tfi, settings.tfi_lr)
+    model = build_model(settings, checkpoint=plan.checkpoint).adapting(settings.tfi, settings.tfi_lr)
     method, size = model.method, model.architecture.size
     attach_cache(method.backbone, settings.cache_gb, plan.images)
     loader = Loader(size, score_size, DECODED_IMAGE_BYTES)
@@ -46,13 +47,18 @@ def evaluate_in(run: Evaluation, settings: EvaluateSettings) -> list[Section]:
     def score(episodes: Sequence[Episode], title: str, progress: Progress) -> Scores:
         return score_episodes(method, episodes, loader, title, settings.bsz, settings.nworker, progress)
 
-    def row(benchmark: str, shots: int) -> Row:
+    def make_row(benchmark: str, shots: int) -> Row:
         target, runs = plan.targets[benchmark], plan.sets[benchmark, shots]
         episodes, lengths = [episode for each in runs for episode in each], [len(each) for each in runs]
         empty = empty_episodes(target.empty_images, episodes)
         return Row(
             benchmark=benchmark,
             nshot=shots,
+            unit="episodes",
+            matching_advice=(
+                f"Evaluate with {spell_option('replay')} {{folder}}/{EPISODES_FILE}. If this checkpoint was trained on "
+                "some of those images, evaluate it first, and replay its episodes for the other."
+            ),
             runs=lengths,
             images=images_of(episodes),
             originals=target.originals,
@@ -67,7 +73,7 @@ def evaluate_in(run: Evaluation, settings: EvaluateSettings) -> list[Section]:
             score_empty=partial(score, empty) if empty else None,
         )
 
-    rows = [row(*key) for key in plan.sets]
+    rows = [make_row(*key) for key in plan.sets]
     networks = [method, method.backbone.maps]
     replays_own = settings.replay and settings.replay.resolve() == (run.folder.path / EPISODES_FILE).resolve()
     keep = [EPISODES_FILE] if replays_own else []
@@ -80,7 +86,7 @@ def evaluate_in(run: Evaluation, settings: EvaluateSettings) -> list[Section]:
     return run.complete(write_episodes)
 
 
-def choose_score_size(settings: EvaluateSettings, resumed: Record | None) -> int | None:
+def choose_score_size(settings: EvaluateSettings, resumed: Counts | None) -> int | None:
     """None is each mask's own size. A resumed run goes on at the size at which it began."""
     if settings.original_size and settings.score_size:
         raise InputError("--score-size and --original-size both set the size of scoring. Give one of them.")

@@ -6,22 +6,20 @@ from pathlib import Path
 import numpy as np
 
 from episodes.errors import InputError
+from episodes.option_names import spell_option
+from fewshot.evaluation.counts import COUNTS_FILE, Counts, Tally
 from fewshot.evaluation.metrics import Scores
-from fewshot.evaluation.record import COUNTS_FILE, Record, Tally
 from fewshot.evaluation.results import Comparison, mean_miou, mean_per_class
 from fewshot.evaluation.row import Row
 
 
-class Earlier:
+class ComparedRun:
     """A run that --compare names."""
 
     def __init__(self, folder: Path) -> None:
         if not (folder / COUNTS_FILE).is_file():
-            raise InputError(
-                f"--compare {folder} has no {COUNTS_FILE}. Give the --logpath of an evaluation; one that an older "
-                "fewshot made kept no counts, and must be run again."
-            )
-        self.folder, self.record = folder, Record.read(folder)
+            raise InputError(f"{folder} has no {COUNTS_FILE} to compare with. Give the --logpath of an evaluation.")
+        self.folder, self.record = folder, Counts.read(folder)
         self.other_masks: list[str] = []
         """The rows that turned out to have the same names but other truth."""
 
@@ -33,19 +31,16 @@ class Earlier:
             raise InputError(f"{start} it has no {row.title}, only {', '.join(tallies)}. Evaluate the same rows.")
         if difference := tally.difference(row):
             raise InputError(f"{start} its {row.title} {difference}. {self.advice(tally, row)}")
-        if not tally.finished:
+        if not tally.is_finished:
             raise InputError(f"{start} its {row.title} is not finished. Finish it with --resume.")
         return tally
 
     def advice(self, tally: Tally, row: Row) -> str:
-        if not row.nshot:
-            return "Evaluate on its data, and on none that either network was trained on."
-        if tally.score_size != row.score_size:
-            return f"Give --score-size {tally.score_size}." if tally.score_size else "Give --original-size."
-        return (
-            f"Evaluate with --replay {self.folder / 'episodes.json'}. If this checkpoint was trained on some of those "
-            "images, evaluate it first, and replay its episodes for the other."
-        )
+        if tally.score_size == row.score_size:
+            return row.matching_advice.format(folder=self.folder)
+        if tally.score_size:
+            return f"Give {spell_option('score_size', tally.score_size)}."
+        return f"Give {spell_option('original_size', True)}."
 
     def comparison(self, row: Row, ours: Scores) -> Comparison | None:
         theirs = Scores(ours.classes, self.tally(row).counts.numpy())
@@ -63,7 +58,7 @@ class Earlier:
         )
 
 
-def refuse_other_masks(compared: Sequence[Earlier]) -> None:
+def refuse_other_masks(compared: Sequence[ComparedRun]) -> None:
     """This shows only once the pixels are counted, so it is said last, when it costs no results."""
     for earlier in compared:
         if earlier.other_masks:

@@ -54,6 +54,11 @@ class Scores:
         return Scores(self.classes[episodes], self.counts[episodes], images)
 
     @property
+    def has_one_foreground(self) -> bool:
+        """Whether each episode is scored on a single class, as FB-IoU needs."""
+        return self.classes.ndim == 1
+
+    @property
     def per_class(self) -> dict[str, float]:
         """Foreground IoU of the summed counts, for each class that has any foreground."""
         names, positions = np.unique(self.classes, return_inverse=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from episodes.catalog import open_dataset, pack_notice
+from episodes.catalog import choose_benchmarks, open_dataset, pack_notice
 from episodes.dataset import Dataset, Sample
 from episodes.errors import InputError
 from episodes.readers.custom import CUSTOM
@@ -10,7 +10,6 @@ from episodes.sampling.episode_list import EpisodeList, Runs
 from episodes.sampling.sampler import Episode, Sampler
 from fewshot.checkpoints.file import Checkpoint
 from fewshot.checkpoints.seen import Seen, read_seen
-from fewshot.cli.data import chosen_benchmarks
 from fewshot.evaluation.duplicates import find_originals
 from fewshot.evaluation.published import ALL_CLASSES_FOLD, official_episodes, source_notes
 from fewshot.models.shipped import with_shipped_weights
@@ -45,6 +44,8 @@ class Target:
 
 @dataclass(frozen=True)
 class Plan:
+    checkpoint: Checkpoint | None
+    """The one to score, which decides what is a fair test."""
     fold: int
     targets: dict[str, Target]
     sets: dict[tuple[str, int], Runs]
@@ -57,8 +58,8 @@ class Plan:
 
 def make_plan(settings: EvaluateSettings) -> Plan:
     replay = EpisodeList(settings.replay) if settings.replay else None
-    names = [name for name, _ in replay.sets] if replay else chosen_benchmarks(settings.benchmark, settings)
-    trained, seen = {}, Seen()
+    names = [name for name, _ in replay.sets] if replay else choose_benchmarks(settings.benchmark, settings.datapath)
+    checkpoint, trained, seen = None, {}, Seen()
     if weights := with_shipped_weights(settings).load:
         checkpoint = Checkpoint.read(weights)
         trained, seen = checkpoint.training_settings, read_seen(checkpoint, weights, names)
@@ -66,7 +67,7 @@ def make_plan(settings: EvaluateSettings) -> Plan:
     folds = (replay.fold if replay else None, settings.fold, trained_fold, ALL_CLASSES_FOLD)
     fold = next(each for each in folds if each is not None)
 
-    plan = Plan(fold, {}, {})
+    plan = Plan(checkpoint, fold, {}, {})
     for name in dict.fromkeys(names):
         dataset = open_dataset(name, settings.datapath, "test", fold, settings.label_options)
         dataset = replace(dataset, notes=(*dataset.notes, *source_notes(name, fold, trained)))

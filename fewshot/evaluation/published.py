@@ -6,14 +6,14 @@ from typing import Any
 from episodes.catalog import CDFSS
 from episodes.dataset import Dataset
 from episodes.readers.custom import CUSTOM
-from fewshot.evaluation.record import size_name
+from fewshot.evaluation.counts import size_name
 from fewshot.settings import BENCHMARK_SIZE
 
 EPISODES = {"fss": 2400, "pascal": 1000}
 USUAL_EPISODES = 1200
 RUNS = 5
 ALL_CLASSES_FOLD = 4
-STREETS = ("cityscapes", "bdd100k", "mapillary")
+PUBLISHED_STREETS = ("cityscapes", "bdd100k", "mapillary")
 
 # mIoU on each of CDFSS, by shots.
 FEW_SHOT = {
@@ -29,7 +29,7 @@ ADAPTATIONS = {
     "ABCDFSS, ResNet-50": "its own",
     "HERA, DINOv3-L": "its own",
 }
-# mIoU on the first of STREETS, after training on GTA5.
+# mIoU on the first of PUBLISHED_STREETS, after training on GTA5.
 CLOSED_SET = {
     "No normalizer, ResNet-50": (28.95, 25.14, 28.18),
     "IBN-Net, ResNet-50": (33.85, 32.30, 37.75),
@@ -41,14 +41,12 @@ CLOSED_SET = {
 
 def published_scores(benchmark: str, nshot: int) -> dict[str, float]:
     """mIoU by method."""
-    rows = {name: each.get(nshot, ()) for name, each in FEW_SHOT.items()} if nshot else CLOSED_SET
-    columns = CDFSS if nshot else STREETS
-    return {
-        name: score
-        for name, scores in rows.items()
-        for column, score in zip(columns, scores, strict=False)
-        if column == benchmark
-    }
+    if benchmark in PUBLISHED_STREETS:
+        column = PUBLISHED_STREETS.index(benchmark)
+        return {name: scores[column] for name, scores in CLOSED_SET.items() if column < len(scores)}
+    if benchmark in CDFSS:
+        return {name: scores[nshot][CDFSS.index(benchmark)] for name, scores in FEW_SHOT.items() if nshot in scores}
+    return {}
 
 
 def official_episodes(benchmark: str) -> int:
@@ -87,6 +85,6 @@ def source_notes(benchmark: str, fold: int, trained: dict[str, Any]) -> list[str
 
 def street_notes(benchmark: str, trained: Sequence[dict[str, Any]]) -> list[str]:
     """`trained` are the training settings of each closed-set checkpoint."""
-    if benchmark in STREETS and any(settings.get("benchmark") != "gta5" for settings in trained):
+    if benchmark in PUBLISHED_STREETS and any(settings.get("benchmark") != "gta5" for settings in trained):
         return ["published networks were trained on GTA5, and this one not with --benchmark gta5"]
     return []

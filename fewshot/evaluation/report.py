@@ -7,9 +7,9 @@ from typing import Any
 
 import jinja2
 
+from fewshot.evaluation.counts import Counts
 from fewshot.evaluation.examples import Example
 from fewshot.evaluation.published import ADAPTATIONS, published_scores
-from fewshot.evaluation.record import Record
 from fewshot.evaluation.results import Result
 from fewshot.evaluation.row import row_title
 from fewshot.evaluation.table import cells, explanations, gain, headings, printable
@@ -21,7 +21,7 @@ class Section:
     examples: list[Example]
 
 
-def described(record: Record) -> dict[str, str]:
+def described(record: Counts) -> dict[str, str]:
     """The settings that have a value, with what the model made of their defaults."""
     values: dict[str, Any] = record.settings | record.model | {"weights_hash": record.weights_hash[:16]}
     values |= values.pop("options", {})
@@ -34,14 +34,14 @@ def described(record: Record) -> dict[str, str]:
     }
 
 
-def differences(records: Sequence[Record]) -> dict[str, list[str]]:
+def differences(records: Sequence[Counts]) -> dict[str, list[str]]:
     """Each run's value of the settings in which the runs differ."""
     runs = list(map(described, records))
     names = sorted(set().union(*runs) - {"logpath", "compare"})
     return {name: values for name in names if len(set(values := [run.get(name, "") for run in runs])) > 1}
 
 
-def write_report(path: Path, record: Record, compared: Mapping[str, Record], sections: Sequence[Section]) -> None:
+def write_report(path: Path, record: Counts, compared: Mapping[str, Counts], sections: Sequence[Section]) -> None:
     """`compared` are earlier runs by their folders."""
     loader = jinja2.PackageLoader("fewshot.evaluation", ".")
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from episodes.files.headers import FileFormat
 from fewshot.evaluation.false_alarms import FalseAlarms
 from fewshot.evaluation.metrics import Scores
 from fewshot.evaluation.row import Row
 
-FORMAT, VERSION = "fewshot results", 2
+RESULTS_FORMAT = FileFormat("fewshot results", 2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,10 +62,10 @@ class Result:
 
 
 def summarise(row: Row, everything: Scores, seconds: float, gains: list[Comparison]) -> Result:
-    runs, nshot, ids = everything.split(row.runs), row.nshot, row.image_ids
+    runs, ids = everything.split(row.runs), row.image_ids
     result = Result(
         benchmark=row.benchmark,
-        nshot=nshot,
+        nshot=row.nshot,
         adaptation=row.adaptation,
         episodes=row.runs[0],
         images=len(np.unique(ids)),
@@ -73,15 +74,16 @@ def summarise(row: Row, everything: Scores, seconds: float, gains: list[Comparis
         miou_margin=everything.margin(),
         miou_std=deviation([run.miou for run in runs]),
         per_class=mean_per_class(runs),
-        runs=[{"miou": run.miou} | ({"fb_iou": run.fb_iou} if nshot else {}) for run in runs],
+        runs=[{"miou": run.miou} for run in runs],
         seconds_per_episode=seconds / len(everything.classes),
         notes=row.notes,
         comparisons=gains,
     )
-    if not nshot:
+    if not everything.has_one_foreground:
         return result
     return replace(
         result,
+        runs=[{"miou": run.miou, "fb_iou": run.fb_iou} for run in runs],
         fb_iou=statistics.mean(run.fb_iou for run in runs),
         fb_iou_std=deviation([run.fb_iou for run in runs]),
         all_foreground_miou=mean_miou([run.all_foreground for run in runs]),

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from episodes.files.threads import in_threads
-from fewshot.evaluation.record import Record, Tally
+from fewshot.evaluation.counts import Counts, Tally
 from fewshot.evaluation.row import Row
 from fewshot.evaluation.stamps import Stamper
 from fewshot.runs.resuming import as_typed
 
 
-def changed_inputs(earlier: Record, now: Record, rows: Sequence[Row], stamper: Stamper) -> Iterator[str]:
+def changed_inputs(earlier: Counts, now: Counts, rows: Sequence[Row], stamper: Stamper) -> Iterator[str]:
     """What differs in the weights, the episodes and their images, each as the end of a sentence on the earlier run."""
     if (earlier.weights_hash, earlier.model) != (now.weights_hash, now.model):
         given = now.settings.get("load") or now.settings.get("backbone_weights") or now.model["backbone"]

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from episodes.dataset import Sample
-from episodes.scenes import Scene
 from fewshot.evaluation.examples import Example
 from fewshot.evaluation.metrics import Scores
 from fewshot.evaluation.scoring import Progress
@@ -16,13 +15,17 @@ from fewshot.evaluation.scoring import Progress
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
-    """A closed-set row has 0 shots, and one run of single images for episodes."""
+    """A closed-set image counts as an episode that has no supports, and is scored on several classes at once."""
 
     benchmark: str
     nshot: int
+    unit: str
+    """What messages call its episodes."""
+    matching_advice: str
+    """How to score the same ones as the evaluation in the folder `{folder}`."""
     runs: list[int]
     """How many episodes each run has."""
-    images: Sequence[Sequence[Sample | Scene]]
+    images: Sequence[Sequence[Sample]]
     """Each episode's query and supports, run after run."""
     originals: Mapping[str, str] = field(default_factory=dict)
     """For each exact copy of an image, that image's id."""

@@ -11,11 +11,11 @@ from torch import Tensor, nn
 
 from episodes.errors import InputError
 from fewshot.checkpoints.ancestry import digest
-from fewshot.checkpoints.file import Architecture
+from fewshot.checkpoints.header import Architecture
 from fewshot.evaluation import results
-from fewshot.evaluation.comparison import Earlier, refuse_other_masks
+from fewshot.evaluation.comparison import ComparedRun, refuse_other_masks
+from fewshot.evaluation.counts import COUNTS_FILE, Counts, Tally, nothing_counted
 from fewshot.evaluation.false_alarms import FalseAlarms, count_false_alarms
-from fewshot.evaluation.record import COUNTS_FILE, Record, Tally, nothing_counted
 from fewshot.evaluation.report import Section, write_report
 from fewshot.evaluation.resuming import changed_inputs
 from fewshot.evaluation.row import Row
@@ -57,14 +57,14 @@ class Evaluation:
             raise InputError(f"--compare {folder.path} is this evaluation's own --logpath. Give another's.")
         folder.refuse_foreign([COUNTS_FILE, RESULTS_FILE, REPORT_FILE])
         self.folder, self.settings = folder, settings
-        self.compared = [Earlier(path) for path in dict.fromkeys(settings.compare)]
+        self.compared = [ComparedRun(path) for path in dict.fromkeys(settings.compare)]
         self.resumed = self.stopped_run() if folder.resumed else None
         self.stamper = Stamper()
         self.sections: list[Section] = []
 
-    def stopped_run(self) -> Record | None:
+    def stopped_run(self) -> Counts | None:
         if self.folder.has(COUNTS_FILE):
-            return Record.read(self.folder.path)
+            return Counts.read(self.folder.path)
         if self.folder.has(RESULTS_FILE):
             raise InputError(
                 f"{self.folder.path} has results but no {COUNTS_FILE} to resume from. Choose another --logpath, or "
@@ -90,7 +90,7 @@ class Evaluation:
         weights_hash = digest(nn.ModuleList(networks).state_dict())
         tallies = [Tally.of(row) for row in rows]
         model = json.loads(json.dumps(asdict(architecture)))  # As it will be read back.
-        self.record = Record(model, as_json(self.settings) | resolved, weights_hash, tallies)
+        self.record = Counts(model, as_json(self.settings) | resolved, weights_hash, tallies)
         for earlier in self.compared:
             for row in rows:
                 earlier.tally(row)
@@ -105,7 +105,7 @@ class Evaluation:
             for row, tally in zip(rows, tallies, strict=True):
                 self.take_over(row, tally)
             done, total = sum(len(tally.counts) for tally in tallies), sum(len(row.images) for row in rows)
-            say(f"Resuming with {done:,} of {total:,} {'episodes' if rows[0].nshot else 'images'} counted.")
+            say(f"Resuming with {done:,} of {total:,} {rows[0].unit} counted.")
         # Other machines may not see the folder.
         self.record = replace(self.record, tallies=processes.from_writer(tallies))
         self.folder.begin(self.settings, made_with, keep=keep)
@@ -164,8 +164,7 @@ class Evaluation:
 
     def write(self) -> None:
         self.save_counts()
-        header = {"format": results.FORMAT, "version": results.VERSION}
-        header |= {"model": self.record.model, "settings": self.record.settings}
+        header = results.RESULTS_FORMAT.header() | {"model": self.record.model, "settings": self.record.settings}
         self.folder.write_json(RESULTS_FILE, header | {"results": [asdict(each.result) for each in self.sections]})
         compared = {str(earlier.folder): earlier.record for earlier in self.compared}
         with self.folder.write(REPORT_FILE) as partial:

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from episodes.dataset import Sample
-from episodes.scenes import Scene
 from episodes.store.reading import StoredSample
 
+# A megabyte of a file is enough to notice that it was written again.
 BLOCK, BLOCKS = 1 << 16, 16
-# The attributes in which samples and scenes keep their files, or things that keep files in the same way.
+# The attributes in which samples keep their files, or things that keep files in the same way.
 FILE_ATTRIBUTES = ("image", "mask", "file", "pair", "pairs", "scene")
 
 
@@ -23,15 +23,14 @@ class Stamper:
     def __init__(self) -> None:
         self.of_file = cache(file_checksum)
 
-    def __call__(self, episodes: Sequence[Sequence[Sample | Scene]]) -> Tensor:
-        """Each episode's samples or scenes → [episodes, images]"""
+    def __call__(self, episodes: Sequence[Sequence[Sample]]) -> Tensor:
+        """Each episode's samples → [episodes, images]"""
         return torch.tensor([[self.stamp(each) for each in images] for images in episodes], dtype=torch.int64)
 
-    def stamp(self, image: Sample | Scene) -> int:
+    def stamp(self, image: Sample) -> int:
         """Of its files' bytes and its classes' names. Counts store it, so it must depend on nothing else."""
         checksums = {image.checksum} if isinstance(image, StoredSample) else set(map(self.of_file, files_of(image)))
-        classes = image.classes if isinstance(image, Sample) else ()
-        return zlib.crc32(ascii([sorted(checksums), list(classes)]).encode())
+        return zlib.crc32(ascii([sorted(checksums), list(image.classes)]).encode())
 
 
 def files_of(holder: object) -> Iterator[Path]:

@@ -25,7 +25,7 @@ def cells(result: Result) -> dict[str, str]:
     """A row by its headings. ± is the standard deviation over runs, and beside a gain half its interval."""
     miou = {"mIoU": with_spread(result.miou, result.miou_std), "95% interval": f"± {result.miou_margin:.2f}"}
     gains = {f"gain over {each.logpath}": gain(each) for each in result.comparisons}
-    if not result.nshot:
+    if result.fb_iou is None:
         return {"target": result.benchmark, "images": str(result.episodes)} | miou | gains
     texts = {
         "benchmark": result.benchmark,
@@ -73,5 +73,5 @@ def table(results: Sequence[Result]) -> str:
     rows = [list(map(printable, row)) for row in rows]
     lines = [*aligned(rows), "", *map(printable, explanations(results))]
     if notes := dict.fromkeys(printable(f"{each.benchmark}: {note}") for each in results for note in each.notes):
-        lines += ["", "Not comparable with published scores:" if results[0].nshot else "Notes:", *notes]
+        lines += ["", "Notes:" if results[0].fb_iou is None else "Not comparable with published scores:", *notes]
     return "\n".join(lines)

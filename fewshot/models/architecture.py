@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from episodes.errors import InputError
 from episodes.option_names import spell_option
-from fewshot.checkpoints.file import Architecture
+from fewshot.checkpoints.header import Architecture
 from fewshot.settings import ModelSettings, NetworkSettings
 from hypercorr.backbone.zoo import full_name
 from hypercorr.methods import METHODS

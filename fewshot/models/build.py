@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from episodes.errors import InputError
 from episodes.option_names import spell_option
-from fewshot.checkpoints.file import Architecture, Checkpoint
+from fewshot.checkpoints.file import Checkpoint
+from fewshot.checkpoints.header import Architecture
 from fewshot.checkpoints.tensor_files import prefixed, read_tensors, under
 from fewshot.models.architecture import TRAINING_FREE, base_architecture, resolve_architecture
 from fewshot.models.model import Model

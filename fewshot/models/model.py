@@ -7,7 +7,8 @@ from torch import Tensor
 
 from episodes.errors import InputError
 from episodes.option_names import spell_option
-from fewshot.checkpoints.file import Architecture, Checkpoint
+from fewshot.checkpoints.file import Checkpoint
+from fewshot.checkpoints.header import Architecture
 from fewshot.checkpoints.tensor_files import prefixed
 from hypercorr.adaptation import ADAPTATIONS, PaperSchedule
 from hypercorr.compute import Compute

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from safetensors import SafetensorError, safe_open
 
 from episodes.files.hashing import hash_file
 from episodes.files.headers import FileFormat
 from fewshot.runs import kinds
 from fewshot.runs.kinds import RunKind
 from fewshot.runs.record import Entry, Header, Record
+from fewshot.runs.stored_header import read_stored_header
 
 MASKS_FORMAT = FileFormat("fewshot masks", 1)
 
@@ -80,12 +80,9 @@ def recognise_run(folder: Path, kind: RunKind) -> Record | None:
 def read_header(path: Path) -> dict[str, Any]:
     """The header of one of our JSON or safetensors files. It is empty for any other file."""
     try:
-        if path.suffix == ".json":
-            header = json.loads(path.read_bytes())
-        else:
-            with safe_open(path, "numpy") as stored:
-                header = json.loads((stored.metadata() or {}).get("fewshot", "{}"))
-    except (OSError, ValueError, RecursionError, SafetensorError):
+        with path.open("rb") as file:
+            header = json.load(file) if path.suffix == ".json" else read_stored_header(file)
+    except (OSError, ValueError, RecursionError):
         return {}
     is_ours = isinstance(header, dict) and str(header.get("format")).startswith("fewshot ")
     return header if is_ours and isinstance(header.get("training", {}), dict) else {}

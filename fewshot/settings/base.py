@@ -50,11 +50,6 @@ class Settings:
         declared = {field.name: field.type for field in fields(cls)}
         return cls(**{name: convert_keyword(value, declared.get(name)) for name, value in keywords.items()})
 
-    def as_kind(self, kind: type[Kind], **changes: Any) -> Kind:
-        """Other settings, with the values of all the flags that they share with these."""
-        shared = {field.name for field in fields(kind)} & vars(self).keys()
-        return kind(**{name: getattr(self, name) for name in shared} | changes)
-
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")

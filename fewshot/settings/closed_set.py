@@ -26,7 +26,7 @@ class ClosedSetTrainSettings(LoopSettings):
     size: int | None = None
     """The side of a training crop; images are scaled to about 1.4 times that. Default: what suits them, up to 512."""
     datapath: Path = Path("datasets")
-    """A folder with images/ and masks/, a street data set's folder, or a folder above one."""
+    """A folder with images/ and masks/, a street data set's folder, a folder above one, or a packed file."""
     benchmark: str | None = None
     """gta5, synthia, cityscapes, bdd100k, mapillary, acdc or custom. Default: the one that --datapath holds."""
     bsz: int = 8
@@ -60,7 +60,7 @@ class ClosedSetEvaluateSettings(ScoringSettings, LabelSettings, EnsembleSettings
     """Score a closed-set network on one or more domains."""
 
     datapath: tuple[Path, ...] = (Path("datasets"),)
-    """Folders with images/ and masks/, street data sets' folders, or folders above them."""
+    """Folders with images/ and masks/, street data sets' folders, folders above them, or packed files."""
     benchmark: tuple[str, ...] = ()
     """cityscapes, bdd100k, mapillary, acdc, kitti, gta5, synthia or custom. Default: all that --datapath holds."""
     ignore_index: int | None = None

@@ -22,7 +22,7 @@ class PackSettings(DataSettings):
     out: Path
     """The file to write, such as isic.h5."""
     benchmark: str | None = None
-    """Default: the one that --datapath holds."""
+    """Default: the one that --datapath holds. A street data set, such as cityscapes, must be named."""
     size: int = BENCHMARK_SIZE
     """Images are resized to this square."""
     overwrite: bool = False

@@ -94,6 +94,7 @@ class ScoringSettings(RunSettings, HardwareSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class LoopSettings(RunSettings, DataSettings, NetworkSettings):
+    benchmark: str | None = None
     seed: int = 0
     """Decides everything that is random."""
     bsz: int = 8

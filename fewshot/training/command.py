@@ -4,23 +4,23 @@ from dataclasses import replace
 from pathlib import Path
 
 from episodes.augment import make_recipe
-from episodes.catalog import open_dataset, pack_notice
+from episodes.catalog import choose_one_benchmark, open_dataset, pack_notice
 from episodes.errors import InputError
 from episodes.sampling.loader import Augmentation
 from episodes.sampling.sampler import Episode, Sampler, with_enough_images
-from fewshot.checkpoints.seen import record_seen
-from fewshot.cli.data import only_benchmark
+from fewshot.checkpoints.file import BEST
 from fewshot.models.build import build_trainable
 from fewshot.models.feature_cache import attach_cache
 from fewshot.runs import kinds
 from fewshot.runs.console import say
 from fewshot.settings import TrainSettings
 from fewshot.training.episodic import EpisodicTask
-from fewshot.training.loop import BEST
 from fewshot.training.meta import import_learn2learn
 from fewshot.training.run import TrainingRun, length, open_training
 
 VALIDATION_EPISODES = 300
+# A short run validates on one episode for every ten that it trains on, so that validating stays a small part of it.
+TRAINED_PER_VALIDATED, FEWEST_VALIDATION_EPISODES = 10, 10
 
 
 def train(settings: TrainSettings) -> Path:
@@ -36,22 +36,23 @@ def train_in(run: TrainingRun, settings: TrainSettings) -> Path:
         raise InputError(f"--no-augment leaves nothing of --recipe {settings.recipe}. Give one or the other.")
     recipe = make_recipe(settings.recipe, settings.mixing_pictures)
 
-    benchmark = settings.benchmark or only_benchmark(settings, "pascal")
+    benchmark = settings.benchmark or choose_one_benchmark(settings.datapath, "pascal")
     settings = replace(settings, benchmark=benchmark, datapath=settings.datapath.resolve(), logpath=run.folder.path)
     dataset = open_dataset(benchmark, settings.datapath, "train", settings.fold, settings.label_options)
     if dataset.stored_size:
         say(pack_notice(dataset, settings.datapath))
     sampler = Sampler(dataset, settings.nshot, settings.seed)
     steps = length(settings, len(sampler.pairs))
-    val_episodes = min(VALIDATION_EPISODES, max(10, steps * settings.bsz // 10))
+    val_episodes = max(FEWEST_VALIDATION_EPISODES, steps * settings.bsz // TRAINED_PER_VALIDATED)
+    val_episodes = min(VALIDATION_EPISODES, val_episodes)
     if run.earlier:
         val_episodes = run.earlier.training_settings.get("val_episodes", val_episodes)
     settings = replace(settings, steps=steps, niter=None, val_episodes=settings.val_episodes or val_episodes)
     validation = validation_episodes(settings)
 
     method = settings.method or (None if run.start else "patnet")
-    asked = replace(settings, load=run.start, method=method)
-    model = build_trainable(asked, seed=settings.seed, meta=bool(settings.meta), checkpoint=run.earlier)
+    asked = replace(settings, load=run.start_file, method=method)
+    model = build_trainable(asked, seed=settings.seed, meta=bool(settings.meta), checkpoint=run.start)
     model = replace(model, architecture=replace(model.architecture, tfi=None, tfi_lr=None))
     built = model.architecture
     if not model.method.needs_training:
@@ -64,8 +65,8 @@ def train_in(run: TrainingRun, settings: TrainSettings) -> Path:
     augmentation = Augmentation(settings.seed, settings.views, recipe) if settings.augment else None
     task = EpisodicTask(model, sampler, augmentation, validation, settings)
     about = f"on {len(dataset.samples)} images of {dataset.name} ({model.compute.device}, {model.compute.precision})"
-    taught = [sample for sample in dataset.samples if sample.classes] if steps else []
-    return run.train(task, record_seen(model.checkpoint, run.start, benchmark, taught), settings, about)
+    taught = [sample for sample in dataset.samples if sample.classes]
+    return run.train(task, model.checkpoint, settings, taught, about)
 
 
 def validation_episodes(settings: TrainSettings) -> list[Episode]:

@@ -11,10 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
-from torch.utils.tensorboard import SummaryWriter
 
 from episodes.errors import InputError
-from fewshot.checkpoints.file import Checkpoint
+from fewshot.checkpoints.file import BEST, LAST, Checkpoint
 from fewshot.checkpoints.tensor_files import under
 from fewshot.runs import processes
 from fewshot.runs.console import progress, say
@@ -22,9 +21,10 @@ from fewshot.runs.run_folder import RunFolder
 from fewshot.runs.stopping import deferred_stop
 from fewshot.training.task import Task
 
-LAST, BEST = "last.safetensors", "best.safetensors"
 LOG_FOLDER = "tensorboard"
+# Reading a loss waits for the GPU, so it is done only now and then.
 LOG_EVERY = 10
+# Adam's first estimates are noisy, so this share of the steps has a lower rate.
 WARM_UP_SHARE = 0.05
 
 Describe = Callable[[dict[str, Tensor], dict[str, Any]], Checkpoint]
@@ -42,7 +42,7 @@ class Schedule:
         return highest * warm_up * (1 + math.cos(math.pi * step / self.steps)) / 2
 
 
-class Losses(nn.Module):
+class LossModule(nn.Module):
     """A task's losses as a forward pass, which is what DistributedDataParallel wraps."""
 
     def __init__(self, task: Task) -> None:
@@ -63,23 +63,20 @@ class Loop:
         self.rates = [group["lr"] for group in self.optimizer.param_groups]
         names = {parameter: name for name, parameter in task.network.named_parameters()}
         self.parameters = {names[each]: each for group in self.optimizer.param_groups for each in group["params"]}
-        self.losses: Any = Losses(task)
+        self.losses: Any = LossModule(task)
         if processes.count() > 1:
             self.losses = DistributedDataParallel(self.losses, find_unused_parameters=True)
         self.step = 0
         self.best: float | None = None
-        self.log: SummaryWriter | None = None
+        self.log: Any = None
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """Take up the optimizer and the position of a checkpoint whose weights the task already has."""
         self.step, self.best = checkpoint.sections["training"]["step"], checkpoint.sections["training"]["best"]
-        saved = enumerate(under(f"optimizer.{name}", checkpoint.tensors) for name in self.parameters)
-        # Fused optimizers need their state laid out in memory as its parameter is.
-        state = {
-            index: {key: laid_out(value, parameter) for key, value in each.items()}
-            for (index, each), parameter in zip(saved, self.parameters.values(), strict=True)
-            if each
-        }
+        state = {}
+        for index, (name, parameter) in enumerate(self.parameters.items()):
+            if saved := under(f"optimizer.{name}", checkpoint.tensors):
+                state[index] = {key: lay_out_like(parameter, value) for key, value in saved.items()}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
 
     def run(self) -> None:
@@ -91,6 +88,8 @@ class Loop:
         recent: dict[str, list[Tensor]] = defaultdict(list)
         with ExitStack() as stack:
             if processes.writes():
+                from torch.utils.tensorboard import SummaryWriter  # It is slow to import.
+
                 self.log = stack.enter_context(SummaryWriter(self.folder.path / LOG_FOLDER, purge_step=self.step + 1))
             bar = stack.enter_context(progress("train", schedule.steps, "step", initial=self.step))
             stop = stack.enter_context(deferred_stop())
@@ -99,21 +98,26 @@ class Loop:
                 for name, value in self.learn(batch).items():
                     recent[name].append(value)
                 bar.update()
-                finished, stopped = self.step == schedule.steps, bool(processes.summed(torch.tensor(+stop.is_set())))
-                # Reading a loss waits for the GPU, so it is done only now and then.
-                if finished or self.step % LOG_EVERY == 0:
-                    totals = {name: processes.summed(torch.stack(recent.pop(name))) for name in sorted(recent)}
-                    means = {name: values.mean().item() for name, values in totals.items()}
-                    self.require_finite(all(map(math.isfinite, means.values())))
-                    bar.set_postfix(means, refresh=False)
-                    self.record("train", means | {"rate": self.optimizer.param_groups[0]["lr"]})
-                if validated := finished or self.step % schedule.val_every == 0:
+                is_last = self.step == schedule.steps
+                is_stopped = bool(processes.summed(torch.tensor(int(stop.is_set()))))
+                validates = is_last or self.step % schedule.val_every == 0
+                if is_last or self.step % LOG_EVERY == 0:
+                    bar.set_postfix(self.record_losses(recent), refresh=False)
+                    recent.clear()
+                if validates:
                     self.validate()
-                if validated or stopped or self.step % schedule.save_every == 0:
+                if validates or is_stopped or self.step % schedule.save_every == 0:
                     self.save(LAST)
-                if stopped and not finished:
+                if is_stopped and not is_last:
                     say(f"Stopped at step {self.step}.")
                     raise KeyboardInterrupt
+
+    def record_losses(self, recent: dict[str, list[Tensor]]) -> dict[str, float]:
+        """Log, and return, each loss's mean over the recent steps."""
+        means = {name: processes.summed(torch.stack(recent[name])).mean().item() for name in sorted(recent)}
+        self.require_finite(all(map(math.isfinite, means.values())))
+        self.record("train", means | {"rate": self.optimizer.param_groups[0]["lr"]})
+        return means
 
     def learn(self, batch: Any) -> dict[str, Tensor]:
         # Dropout then depends on the step alone, as the batch does.
@@ -142,7 +146,8 @@ class Loop:
         scores = self.task.validate()
         self.record("validation", scores)
         score = next(iter(scores.values()), None)
-        if improved := score is None or self.best is None or score > self.best:
+        improved = score is None or self.best is None or score > self.best
+        if improved:
             self.best = score
             self.save(BEST)
         if scores:
@@ -173,5 +178,6 @@ class Loop:
             )
 
 
-def laid_out(value: Tensor, parameter: Tensor) -> Tensor:
+def lay_out_like(parameter: Tensor, value: Tensor) -> Tensor:
+    """Fused optimizers need their state laid out in memory as its parameter is."""
     return torch.empty_like(parameter).copy_(value) if value.shape == parameter.shape else value.clone()

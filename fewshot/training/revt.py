@@ -2,24 +2,24 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TypeVar
 
 from episodes.augment import make_recipe
 from episodes.errors import InputError
-from fewshot.checkpoints.file import Checkpoint
-from fewshot.merging.command import merge_checkpoints
+from fewshot.checkpoints.file import LAST, Checkpoint
+from fewshot.checkpoints.merging.merge import merge_checkpoints
 from fewshot.runs import kinds, processes
 from fewshot.runs.console import say
 from fewshot.runs.kinds import RunKind
 from fewshot.runs.run_folder import RunFolder, new_folder_name, open_run_folder
 from fewshot.settings import LoopSettings, MergeSettings, RevtSettings, TrainSettings
 from fewshot.training.command import train
-from fewshot.training.loop import LAST
 from fewshot.training.run import deciding
 
 MERGED = "merged.safetensors"
+# As shares of the warm start's. Branches must stay close to each other for their mean to work.
 BRANCH_STEPS, BRANCH_RATE = 0.25, 0.1
 
 Member = TypeVar("Member", bound=LoopSettings)
@@ -35,12 +35,18 @@ def revt(settings: RevtSettings) -> Path:
         if has_branched and settings.steps not in (None, done := steps_of(warm)):
             raise InputError(f"The members in {folder.path} branched off after --steps {done}. Resume with that.")
         folder.begin(settings, deciding(settings))
+        member = leave_out_revt_flags(settings, TrainSettings)
         if not has_branched:
-            train(settings.as_kind(TrainSettings, logpath=warm.parent))
+            train(replace(member, logpath=warm.parent))
         steps = settings.branch_steps or max(1, round(BRANCH_STEPS * steps_of(warm)))
         rate = settings.branch_lr or BRANCH_RATE * settings.lr
-        branch = settings.as_kind(TrainSettings, load=warm, steps=steps, niter=None, lr=rate, seed=settings.seed + 1)
+        branch = replace(member, load=warm, steps=steps, niter=None, lr=rate, seed=settings.seed + 1)
         return train_and_merge(train, branch, settings.recipes, folder)
+
+
+def leave_out_revt_flags(settings: Member, training: type[Member]) -> Member:
+    """A member is an ordinary run of `training`, and must record only the flags of one."""
+    return training(**{field.name: getattr(settings, field.name) for field in fields(training)})
 
 
 def steps_of(checkpoint: Path) -> int:
@@ -67,17 +73,17 @@ def train_and_merge(
     settings: Member,
     recipes: tuple[str, ...],
     folder: RunFolder,
-    recalibrate: Path | None = None,
+    finish: Callable[[Checkpoint], Checkpoint] | None = None,
 ) -> Path:
-    """Each member has its own recipe and seed."""
+    """Each member has its own recipe and seed. `finish` may rework their mean before it is written."""
     members = []
     for index, recipe in enumerate(recipes):
         logpath = folder.path / f"{index + 1}-{recipe}"
         members.append(train(replace(settings, recipe=recipe, seed=settings.seed + index, logpath=logpath)))
     out = folder.path / MERGED
     if folder.is_writer:
-        merging = settings.as_kind(MergeSettings, checkpoints=tuple(members), out=out, recalibrate=recalibrate)
+        merged = merge_checkpoints(MergeSettings(checkpoints=tuple(members), out=out))
         with folder.write(MERGED) as partial:
-            merge_checkpoints(merging).save(partial)
+            (finish(merged) if finish else merged).save(partial)
         say(f"Wrote the mean of the {len(members)} members to {out}")
     return out

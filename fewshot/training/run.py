@@ -1,7 +1,7 @@
 """A training run, for any task: where it starts from, and what its checkpoints say of it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -9,17 +9,18 @@ from typing import Any
 
 from torch import Tensor
 
+from episodes.dataset import Sample
 from episodes.errors import InputError
-from fewshot.checkpoints.ancestry import Lineage
-from fewshot.checkpoints.file import Checkpoint
-from fewshot.checkpoints.seen import RecordingModel
+from fewshot.checkpoints.ancestry import Ancestry
+from fewshot.checkpoints.file import BEST, LAST, Checkpoint
+from fewshot.checkpoints.seen import Seen, read_seen, unite
 from fewshot.runs import processes
 from fewshot.runs.console import say
 from fewshot.runs.kinds import RunKind
 from fewshot.runs.resuming import as_json
 from fewshot.runs.run_folder import RunFolder, open_run_folder
 from fewshot.settings import LoopSettings
-from fewshot.training.loop import BEST, LAST, LOG_FOLDER, Loop, Schedule
+from fewshot.training.loop import LOG_FOLDER, Loop, Schedule
 from fewshot.training.task import Task
 
 SETTINGS_FILE = "settings.json"
@@ -49,24 +50,40 @@ class TrainingRun:
         self.earlier = read_last(folder.path) if folder.resumed else None
         """The checkpoint that the run goes on from."""
         folder.refuse_foreign([LAST, BEST, SETTINGS_FILE])
-        self.start = folder.path / LAST if self.earlier else settings.load
+        self.start_file = folder.path / LAST if self.earlier else settings.load
+        self.start = self.earlier or (Checkpoint.read(settings.load) if settings.load else None)
         """The checkpoint to build the model from."""
 
     def train(
-        self, task: Task, model: RecordingModel, settings: LoopSettings, about: str, encoder: str | None = None
+        self,
+        task: Task,
+        make_checkpoint: Callable[..., Checkpoint],
+        settings: LoopSettings,
+        samples: Sequence[Sample],
+        about: str,
+        encoder: str | None = None,
     ) -> Path:
-        """`settings` are resolved. `encoder` is the hash of a pretrained one that the run begins with."""
+        """Run the loop, with `settings` whose defaults are worked out.
+
+        Args:
+            make_checkpoint: the model's, which takes further tensors and the header's sections.
+            samples: those that the task trains on.
+            encoder: the hash of a pretrained one that the run begins with.
+        """
         folder, steps = self.folder, int(settings.steps or 0)
         done = self.earlier.sections["training"]["step"] if self.earlier else 0
         folder.refuse_changes(settings, deciding(settings))
         if done > steps:
             raise InputError(f"The run in {folder.path} is already at step {done}. Raise --steps.")
-        inherited = Lineage.of(self.earlier or Checkpoint.read(self.start)) if self.start else Lineage([], encoder)
-        trained = inherited if done else inherited.continued(task.network.state_dict(), as_json(settings))
+        inherited = self.start.ancestry if self.start else Ancestry([], encoder)
+        trained = inherited if done else inherited.add_run(task.network.state_dict(), as_json(settings))
+        seen_before = read_seen(self.start, self.start_file) if self.start and self.start_file else Seen()
+        seen_after = unite([seen_before, Seen.of(str(settings.benchmark), samples if steps else ())])
 
         def describe(tensors: dict[str, Tensor], progress: dict[str, Any]) -> Checkpoint:
-            lineage = asdict(trained if progress["step"] else inherited)
-            return model.checkpoint(tensors, training=progress | {"settings": as_json(settings)}, lineage=lineage)
+            ancestry, seen = (trained, seen_after) if progress["step"] else (inherited, seen_before)
+            training = progress | {"settings": as_json(settings)}
+            return seen.attach(make_checkpoint(tensors, training=training, lineage=asdict(ancestry)))
 
         # Every process has read the folder by the time that the loop has met the others.
         loop = Loop(task, Schedule(steps, settings.val_every, settings.save_every, settings.seed), folder, describe)

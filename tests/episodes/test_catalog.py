@@ -64,7 +64,7 @@ def test_a_wrong_folder_shows_the_layout(tmp_path, benchmark, layout):
 def test_target_domains_cannot_be_trained_on(tmp_path, benchmark):
     layouts.LAYOUTS[benchmark]["download"](tmp_path)
     for split in ("train", "val"):
-        with pytest.raises(InputError, match=r"target domain.*--benchmark custom"):
+        with pytest.raises(InputError, match=r'target domain.*benchmark="custom"'):
             open_dataset(benchmark, tmp_path, split)
     assert open_dataset(benchmark, tmp_path, fold=0).samples
 

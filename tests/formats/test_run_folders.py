@@ -1,6 +1,8 @@
 """Folders as fewshot 0.2 left them go on where they stopped, and keep what people edited."""
 
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -44,3 +46,10 @@ def test_overwriting_a_mask_folder_keeps_its_edits(cells, out):
     assert sorted(path.name for path in (out / "masks").iterdir()) == ["007.png", "009.png"]
     assert (out / "masks/007.png").read_bytes() == (cells / "masks/007.png").read_bytes()
     assert (out / "kept/areas.csv").read_text().endswith("my,own,row\n")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_run_is_recognised_in_a_folder_whose_name_is_not_utf8(tmp_path):
+    (folder := tmp_path / os.fsdecode(b"caf\xe9")).mkdir()
+    shutil.copy(HERE / "counts-1.safetensors", folder / "counts.safetensors")
+    assert [entry.file for entry in read_record(folder, kinds.EVALUATE).entries] == ["counts.safetensors"]

@@ -171,7 +171,7 @@ def test_a_truncated_file_is_refused(store, kept):
 @pytest.mark.parametrize(
     ("attributes", "message"),
     [
-        ({"version": 3}, "format version 3"),
+        ({"version": 3}, "newer fewshot"),
         ({"format": "keras"}, "not one that"),
         ({"version": np.inf}, "damaged"),
         ({"benchmark": "../up"}, "benchmark is unknown"),
@@ -190,12 +190,12 @@ def test_a_bad_index_is_refused(store):
     ((key, view),), (row, *rows) = whole["views"].items(), whole["rows"]
     for change, message in [
         ({"folds": []}, "splits and folds"),
-        ({"splits": ["all"]}, "splits must be one of"),
-        ({"rows": [row | {"id": 1}, *rows]}, "id must be text"),
+        ({"splits": ["all"]}, "splits"),
+        ({"rows": [row | {"id": 1}, *rows]}, r"rows\[0\]\.id"),
         ({"rows": [rows[0], *rows]}, "one id"),
-        ({"rows": [row | {"classes": list(map(str, range(300)))}, *rows]}, "too many classes"),
+        ({"rows": [row | {"classes": list(map(str, range(300)))}, *rows]}, "length <= 254"),
         ({"views": {key: view | {"rows": [0, -1]}}}, "not there"),
-        ({"views": {key: view | {"notes": [[]]}}}, "notes must be text"),
+        ({"views": {key: view | {"notes": [[]]}}}, "notes"),
     ]:
         with h5py.File(store, "r+") as file:
             del file["index"]

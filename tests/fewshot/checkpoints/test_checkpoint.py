@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import save_file
 
 from fewshot import InputError, Segmenter
-from fewshot.checkpoints.file import VERSION, Checkpoint, from_released
+from fewshot.checkpoints.file import CHECKPOINT_FORMAT, Checkpoint, from_released
 from fewshot.checkpoints.tensor_files import read_tensors, write_tensors
 from fewshot.models.build import build_trainable
 from fewshot.settings import ModelSettings
@@ -103,7 +103,7 @@ def test_damaged_foreign_and_newer_files_are_refused(checkpoint, tmp_path):
         (lambda: path.write_text("hello"), "truncated"),
         (lambda: save_file({"weight": torch.ones(1)}, path), "another model"),
         (lambda: write_tensors(path, fewer, header), "anchors.0"),
-        (lambda: write_tensors(path, tensors, header | {"version": VERSION + 1}), "newer fewshot"),
+        (lambda: write_tensors(path, tensors, header | {"version": CHECKPOINT_FORMAT.version + 1}), "newer fewshot"),
         (lambda: write_tensors(path, tensors, header | {"architecture": {}}), "damaged header"),
     ]:
         write()

@@ -1,6 +1,5 @@
 import copy
 import zipfile
-from dataclasses import asdict
 from functools import reduce
 from pathlib import Path
 
@@ -9,13 +8,17 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from episodes.scenes import ClassTable
+from episodes.readers.closed_set.table import ClassTable
 from fewshot import InputError, Segmenter
-from fewshot.checkpoints.file import FORMAT, VERSION, Checkpoint
+from fewshot.checkpoints.file import CHECKPOINT_FORMAT, Checkpoint
 from fewshot.checkpoints.tensor_files import read_tensors, write_tensors
 from tests.helpers import BACKBONE
 
-START = {"format": FORMAT, "version": VERSION, "lineage": {"runs": ["a"], "encoder": None}}
+START = {
+    "format": CHECKPOINT_FORMAT.name,
+    "version": CHECKPOINT_FORMAT.version,
+    "lineage": {"runs": ["a"], "encoder": None},
+}
 SOURCE = {"benchmark": "custom", "datapath": "/data", "ignore_index": None}
 EPISODIC = START | {
     "architecture": {
@@ -30,7 +33,7 @@ CLOSED_SET = START | {
     "architecture": {
         **{"method": "segformer", "backbone": "test_resnet", "size": 32},
         "options": {
-            "classes": asdict(ClassTable(("a", "b"), (0, 1), ((0, 0, 0), (9, 9, 9)))),
+            "classes": ClassTable(("a", "b"), (0, 1), ((0, 0, 0), (9, 9, 9))).to_json(),
             **{"scored": [0, 1], "mean": [0, 0, 0], "std": [1, 1, 1], "normalizer": "san", "chosen": [1]},
         },
     },

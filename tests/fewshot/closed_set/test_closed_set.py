@@ -16,7 +16,7 @@ from episodes.synthetic import write_domain
 from fewshot import InputError, Segmenter, closed_set
 from fewshot.checkpoints.file import Checkpoint
 from fewshot.closed_set import SceneSegmenter
-from fewshot.closed_set.model import new_model
+from fewshot.closed_set.network import new_model
 from fewshot.training.loop import Loop
 from tests.helpers import fewshot, random_network, refusal
 
@@ -89,6 +89,32 @@ def test_training_images_are_left_out_wherever_they_lie(trained, day, tmp_path, 
     assert "trained on every image of moved" in refusal(capsys, *start)
 
 
+def test_packed_data_serves_as_its_folder_does(train, trained, day, tmp_path, capsys):
+    dusk = write_stripes(tmp_path / "dusk", 3, seed=1)
+    for folder in (day, dusk):
+        flags = ("--datapath", folder, "--ignore-index", VOID, "--size", 180)
+        fewshot("data", "pack", *flags, "--out", tmp_path / f"{folder.name}.h5")
+    plain, packed = closed_set.evaluate(
+        load=trained, datapath=[dusk, tmp_path / "dusk.h5"], logpath=tmp_path / "scores"
+    )
+    assert packed.miou == pytest.approx(plain.miou, abs=3) and "pack of 180 px" in packed.notes[0]
+
+    fewshot(*train, tmp_path / "run", "--datapath", tmp_path / "day.h5", "--steps", 1, "--normalizer", "in")
+    network = tmp_path / "run/last.safetensors"
+    assert SceneSegmenter(network).legend == SceneSegmenter(trained).legend
+    capsys.readouterr()
+    fewshot("covariance", "--load", network, "--datapath", tmp_path / "dusk.h5", "--out", tmp_path / "plot.png")
+    assert "reading the pack" in capsys.readouterr().err
+
+
+def test_a_class_table_is_the_same_with_or_without_its_newer_fields(trained, tmp_path):
+    newer = Checkpoint.read(trained)
+    newer.architecture.options["classes"] |= {"background": None, "objects": False}
+    newer.save(tmp_path / "newer")
+    fewshot("merge", trained, tmp_path / "newer", "--out", tmp_path / "merged")
+    assert Checkpoint.read(tmp_path / "merged").architecture == Checkpoint.read(trained).architecture
+
+
 def test_batchnorm_shared_among_gpus_keeps_fused_activations(train, tmp_path, monkeypatch):
     def stop_with_network(model, *_):
         raise StopIteration(model.network)
@@ -97,12 +123,12 @@ def test_batchnorm_shared_among_gpus_keeps_fused_activations(train, tmp_path, mo
         model, encoder = new_model(*arguments)
         gpu = SimpleNamespace(device=torch.device("cuda"))
         return SimpleNamespace(
-            network=model.network, classes=model.classes, architecture=model.architecture, compute=gpu
+            network=model.network, table=model.table, architecture=model.architecture, compute=gpu
         ), encoder
 
     monkeypatch.setattr("fewshot.closed_set.training.processes", SimpleNamespace(count=lambda: 2))
     monkeypatch.setattr("fewshot.closed_set.training.new_model", on_a_gpu)
-    monkeypatch.setattr("fewshot.closed_set.training.SceneTask", stop_with_network)
+    monkeypatch.setattr("fewshot.closed_set.training.ClosedSetTask", stop_with_network)
     with pytest.raises(StopIteration) as stopped:
         fewshot(*train, tmp_path, "--backbone", "mobilenetv3_small_050", "--bsz", 4)
     norms = [each for each in stopped.value.value.modules() if isinstance(each, torch.nn.SyncBatchNorm)]

@@ -98,6 +98,12 @@ def test_benchmarks_and_street_scenes_are_found_and_chosen_by_name(tmp_path):
     assert [street.classes[label - 1] for label in np.unique(street.read(32)[1])[:-1]] == ["road", "car"]
 
 
+def test_a_pack_is_named_as_one(cells, tmp_path, capsys):
+    fewshot("data", "pack", "--datapath", cells, "--size", 64, "--out", tmp_path / "cells.h5")
+    diagnose(tmp_path / "out", "--source", "none", "--datapath", tmp_path / "cells.h5")
+    assert "resized to 64 px" in capsys.readouterr().err
+
+
 def test_labelled_folders_below_a_path_are_not_taken_for_bare_images(cells, tmp_path):
     folders = [shutil.copytree(cells, tmp_path / site / "scans") for site in "ab"]
     assert sorted(names_of(domains_in(tmp_path)).values()) == [str(folder.resolve()) for folder in folders]

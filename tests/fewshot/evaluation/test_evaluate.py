@@ -9,8 +9,8 @@ import torch
 from episodes.catalog import open_dataset
 from episodes.sampling.loader import Batch, Loader
 from episodes.sampling.sampler import Sampler
+from fewshot.evaluation.counts import Counts
 from fewshot.evaluation.metrics import Scores, confusion
-from fewshot.evaluation.record import Record
 from fewshot.evaluation.scoring import predict_masks
 from fewshot.models.build import build_model
 from fewshot.settings import ModelSettings
@@ -87,7 +87,7 @@ def test_cdfss_without_a_checkpoint_runs_the_training_free_method(evaluate, tmp_
 def test_the_input_size_leaves_scoring_at_400(cells, tmp_path, capsys):
     start = ("evaluate", *TINY, "--datapath", cells, "--episodes", 1, "--logpath")
     fewshot(*start, tmp_path / "out")
-    assert Record.read(tmp_path / "out").tallies[0].counts.sum() == 400 * 400
+    assert Counts.read(tmp_path / "out").tallies[0].counts.sum() == 400 * 400
     assert "Give one" in refusal(capsys, *start, tmp_path / "no", "--score-size", 64, "--original-size")
 
 

@@ -17,7 +17,7 @@ from episodes.catalog import open_dataset
 from episodes.synthetic import TISSUE
 from fewshot.checkpoints.tensor_files import read_tensors, write_tensors
 from fewshot.evaluation import scoring
-from fewshot.evaluation.record import COUNTS_FILE, Record
+from fewshot.evaluation.counts import COUNTS_FILE, Counts
 from fewshot.evaluation.stamps import Stamper, file_checksum, files_of
 from tests import layouts
 from tests.helpers import TINY, colour_backbone, fewshot, refusal
@@ -39,13 +39,13 @@ main(sys.argv[1:])
 
 
 def counted(folder):
-    return [len(tally.counts) for tally in Record.read(folder).tallies]
+    return [len(tally.counts) for tally in Counts.read(folder).tallies]
 
 
 def outcome(folder):
     """All that must not depend on interruptions."""
     rows = json.loads((folder / "results.json").read_text())["results"]
-    tallies = [(tally.counts.tolist(), tally.stamps.tolist(), tally.examples) for tally in Record.read(folder).tallies]
+    tallies = [(tally.counts.tolist(), tally.stamps.tolist(), tally.examples) for tally in Counts.read(folder).tallies]
     return [row | {"seconds_per_episode": None} for row in rows], tallies
 
 
@@ -197,8 +197,8 @@ def test_counts_of_version_1_resume(tmp_path, capsys):
     write_tensors(tmp_path / COUNTS_FILE, tensors, header)
     fewshot(*start)
     fewshot(*start)
-    (tally,) = Record.read(tmp_path).tallies
-    assert tally.finished and tally.score_size == 64 and torch.equal(tally.counts[:2], tensors["counts.0"])
+    (tally,) = Counts.read(tmp_path).tallies
+    assert tally.is_finished and tally.score_size == 64 and torch.equal(tally.counts[:2], tensors["counts.0"])
 
 
 def test_false_alarms_resume_and_leave_the_scores_alone(stop, whole, cells, tmp_path, capsys):
@@ -220,7 +220,7 @@ def test_false_alarms_resume_and_leave_the_scores_alone(stop, whole, cells, tmp_
     assert "50.0% of 2" in page and "50.0% of 2" in capsys.readouterr().out
 
     stop(*start, shutil.copytree(whole, tmp_path / "parts"))
-    assert len(Record.read(tmp_path / "parts").tallies[0].empty_counts) == 3
+    assert len(Counts.read(tmp_path / "parts").tallies[0].empty_counts) == 3
     fewshot(*start, tmp_path / "parts")
     assert outcome(tmp_path / "parts") == (rows, tallies)
     for path in list(data.glob("*/missed.png")):

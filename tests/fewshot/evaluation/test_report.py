@@ -14,8 +14,8 @@ from PIL import Image
 from episodes.dataset import Dataset
 from fewshot.checkpoints.tensor_files import read_tensors, write_tensors
 from fewshot.evaluation import published
+from fewshot.evaluation.counts import COUNTS_FILE, Counts
 from fewshot.evaluation.metrics import Scores
-from fewshot.evaluation.record import COUNTS_FILE, Record
 from fewshot.evaluation.results import summarise
 from fewshot.evaluation.table import table
 from tests import layouts
@@ -160,7 +160,7 @@ def test_a_comparison_is_paired_and_a_finished_run_needs_no_prediction(earlier, 
     (listed,) = json.loads((tmp_path / "episodes.json").read_text())["sets"]
     classes = np.array([episode["class"] for run in listed["runs"] for episode in run])
     images = np.array([[episode["query"], *episode["supports"]] for run in listed["runs"] for episode in run])
-    now, then = (Scores(classes, Record.read(each).tallies[0].counts.numpy(), images) for each in (tmp_path, earlier))
+    now, then = (Scores(classes, Counts.read(each).tallies[0].counts.numpy(), images) for each in (tmp_path, earlier))
     gain, margin = row["miou"] - theirs["miou"], now.margin(against=then)
     assert gain != 0 < margin
     expected = {"logpath": str(earlier), "miou_gain": gain, "miou_gain_margin": margin}
@@ -203,7 +203,7 @@ def test_other_episodes_are_refused_before_any_work(earlier, cells, tmp_path, ca
     path.write_bytes(path.read_bytes()[:-9])
     assert "damaged" in refusal(capsys, *start, path.parent)
     path.unlink()
-    assert "an older fewshot" in refusal(capsys, *start, path.parent)
+    assert "no counts.safetensors to compare" in refusal(capsys, *start, path.parent)
     assert not (tmp_path / "out").exists()
 
 

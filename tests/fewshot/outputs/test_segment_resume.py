@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from episodes.scenes import ClassTable
-from fewshot.closed_set.model import new_model
+from episodes.readers.closed_set.table import ClassTable
+from fewshot.closed_set.network import new_model
 from fewshot.models.build import build_trainable
 from fewshot.outputs import pipeline
 from fewshot.runs import kinds, run_folder

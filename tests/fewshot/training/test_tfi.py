@@ -76,7 +76,7 @@ def test_an_adaptation_that_does_not_apply_is_refused(checkpoint, shapes, tmp_pa
     fewshot("train", *TINY, "--method", "hsnet", "--datapath", shapes, "--steps", 0, "--logpath", tmp_path)
     for options, message in [
         ({"weights": checkpoint, "tfi": "serch"}, "none, paper, search, support"),
-        ({"weights": checkpoint, "tfi_lr": 0.1}, "rate of --tfi paper"),
+        ({"weights": checkpoint, "tfi_lr": 0.1}, 'rate of tfi="paper"'),
         ({"weights": tmp_path / "best.safetensors", "tfi": "search"}, "hsnet has none"),
         ({"tfi": "support"}, "ridge is fitted"),
     ]:

@@ -9,6 +9,7 @@ from episodes.errors import InputError
 
 State = dict[str, Tensor]
 
+# As a share of the members' length. A mean that is shorter has kept none of their directions.
 SHORTEST_ANCHOR = 0.1
 ISW_STATE = ("mask", "variance_sum", "images", "passes", "fitted")
 
@@ -31,7 +32,8 @@ def average(states: Sequence[State], shares: Sequence[float], donor: State, pref
             length = weighted_sum([each.norm(dim=1) for each in values], shares)
             if (merged[key].norm(dim=1) < SHORTEST_ANCHOR * length).any():
                 raise InputError(f"The members' {key} point opposite ways and cancel. Merge branches of one run.")
-    for mask in (key for key in donor if key.startswith(prefix) and key.endswith(".mask") and is_isw_state(key, donor)):
+    isw_masks = [key for key in donor if key.startswith(prefix) and key.endswith(".mask") and is_isw_state(key, donor)]
+    for mask in isw_masks:
         if not same([state[mask] for state in (donor, *states)]):
             # Predictions never use it, and further training then fits it to the merged features.
             place = mask.removesuffix("mask")

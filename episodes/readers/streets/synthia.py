@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from episodes.errors import InputError
-from episodes.scenes.streets.benchmark import Benchmark, Layout, folders_of
-from episodes.scenes.streets.classes import Ids
+from episodes.readers.streets.benchmark import StreetBenchmark, StreetLayout, folders_of
+from episodes.readers.streets.classes import Ids
 
 # The gaps are void, parking slot, road work and lane marking.
 _CLASS_OF_ID = (
@@ -19,8 +19,8 @@ def ids(root: Path) -> Ids:
     return dict(enumerate(_CLASS_OF_ID))
 
 
-BENCHMARK = Benchmark(
-    layouts=(Layout("RGB/*.png", "GT/LABELS/*.png", ids),),
+BENCHMARK = StreetBenchmark(
+    layouts=(StreetLayout("RGB/*.png", "GT/LABELS/*.png", ids),),
     train=("",),
     test=("",),
     sizes=(9_400, 9_400),

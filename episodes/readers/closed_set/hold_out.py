@@ -8,12 +8,15 @@ from episodes.dataset import Split
 from episodes.files.listing import natural
 
 
-def share_of(split: Split, ids: Iterable[str], val_share: float) -> set[str]:
+def hold_out(split: Split, ids: Iterable[str], val_share: float) -> set[str]:
     """The ids of train or val. Val is the end of each numbered sequence, as neighbouring frames are near-copies."""
     sequences = defaultdict(list)
     for name in sorted(ids, key=lambda name: (natural(name), name)):
         sequences[re.sub(r"\d+(?=\D*$)", "", name)].append(name)
-    runs = [run for run in sequences.values() if len(run) * val_share >= 1]
-    runs.append([name for run in sequences.values() if len(run) * val_share < 1 for name in run])
-    cuts = [(run, len(run) - int(len(run) * val_share)) for run in runs]
-    return {name for run, cut in cuts for name in (run[cut:] if split == "val" else run[:cut])}
+    long_enough = [sequence for sequence in sequences.values() if len(sequence) * val_share >= 1]
+    leftovers = [name for sequence in sequences.values() if len(sequence) * val_share < 1 for name in sequence]
+    chosen: set[str] = set()
+    for sequence in (*long_enough, leftovers):
+        cut = len(sequence) - int(len(sequence) * val_share)
+        chosen.update(sequence[cut:] if split == "val" else sequence[:cut])
+    return chosen

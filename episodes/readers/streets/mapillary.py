@@ -9,8 +9,8 @@ from episodes.annotations.base import mentions, reporting_malformed
 from episodes.errors import InputError
 from episodes.files.listing import files_ending, name_key
 from episodes.files.text import read_json
-from episodes.scenes.streets.benchmark import Benchmark, Layout
-from episodes.scenes.streets.classes import Ids
+from episodes.readers.streets.benchmark import StreetBenchmark, StreetLayout
+from episodes.readers.streets.classes import Ids
 
 # RobustNet's grouping of v1.2's labels, and the parts into which v2.0 divides those. The first match counts.
 _CLASS_OF_LABEL = {
@@ -65,11 +65,11 @@ def _class_of(label: str) -> str | None:
     return next((name for pattern, name in _CLASS_OF_LABEL.items() if fnmatchcase(label, pattern)), None)
 
 
-BENCHMARK = Benchmark(
+BENCHMARK = StreetBenchmark(
     layouts=(
-        Layout("{split}/images/*.jpg", "{split}/v1.2/labels/*.png", partial(ids, "config_v1.2.json")),
-        Layout("{split}/images/*.jpg", "{split}/labels/*.png", partial(ids, "config.json")),
-        Layout(
+        StreetLayout("{split}/images/*.jpg", "{split}/v1.2/labels/*.png", partial(ids, "config_v1.2.json")),
+        StreetLayout("{split}/images/*.jpg", "{split}/labels/*.png", partial(ids, "config.json")),
+        StreetLayout(
             "{split}/images/*.jpg",
             "{split}/v2.0/labels/*.png",
             partial(ids, "config_v2.0.json"),

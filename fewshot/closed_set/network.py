@@ -1,7 +1,7 @@
 """A network of segmentation_models.pytorch, with its normalizers, classes and preprocessing."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from episodes.errors import InputError
-from episodes.scenes import ClassTable
+from episodes.readers.closed_set.table import ClassTable
 from fewshot.checkpoints.ancestry import digest
-from fewshot.checkpoints.file import Architecture, Checkpoint
+from fewshot.checkpoints.file import Checkpoint
+from fewshot.checkpoints.header import Architecture
 from fewshot.checkpoints.tensor_files import prefixed, read_tensors
-from fewshot.models.architecture import refuse_conflicts
 from fewshot.models.build import load_weights, suggesting_local_weights
 from fewshot.models.plugins import choose_normalizer
 from fewshot.settings import NetworkSettings
@@ -26,17 +26,18 @@ from hypercorr.normalizers import Factory, insert_normalizers
 
 NETWORKS = ("deeplabv3plus", "segformer")
 DEFAULT_ENCODER = "resnet50"
+# Its decoders need sides that divide by the encoder's widest stride.
 WIDEST_STRIDE = 32
 
 
 @dataclass(frozen=True)
-class SceneModel:
+class ClosedSetModel:
     network: nn.Module
     architecture: Architecture
     compute: Compute
 
     @property
-    def classes(self) -> ClassTable:
+    def table(self) -> ClassTable:
         return ClassTable.from_json(self.architecture.options["classes"])
 
     def logits(self, images: Tensor) -> Tensor:
@@ -55,19 +56,19 @@ class SceneModel:
 
 def new_model(
     settings: NetworkSettings, classes: ClassTable, scored: Sequence[int], chosen: Sequence[int], seed: int
-) -> tuple[SceneModel, str | None]:
+) -> tuple[ClosedSetModel, str | None]:
     """→ the model, and a hash of its encoder if that is pretrained. SAN and SAW treat the `chosen` classes."""
     if ":" in (settings.backbone or ""):
         raise InputError("A closed-set encoder is a timm name. For a network of your own, see insert_normalizers.")
     name = full_name(settings.backbone or DEFAULT_ENCODER)
     config = timm.models.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
     label, factory = choose_normalizer(settings.normalizer, None, None)
-    options = {"classes": asdict(classes), "scored": list(scored), "mean": config.mean, "std": config.std}
+    options = {"classes": classes.to_json(), "scored": list(scored), "mean": config.mean, "std": config.std}
     options |= {"normalizer": label, "chosen": list(chosen)} if label else {}
     method = (settings.method or NETWORKS[0]).lower().replace("+", "plus")
     architecture = Architecture(method=method, backbone=name, size=int(settings.size or 0), options=options)
 
-    network, state = bare_network(architecture, seed), None
+    network, state = create_bare_network(architecture, seed), None
     if settings.backbone_weights:
         state = read_tensors(settings.backbone_weights)[0]
     elif settings.pretrained:
@@ -77,27 +78,27 @@ def new_model(
     if state:
         load_state(encoder, state, name)
     origin = digest(encoder.state_dict()) if state else None
-    return finished(network, architecture, factory, Compute.choose(settings.device, settings.precision)), origin
+    return complete_model(network, architecture, factory, Compute.choose(settings.device, settings.precision)), origin
 
 
 def load_model(
-    settings: NetworkSettings, normalizer: Factory | None = None, checkpoint: Checkpoint | None = None
-) -> SceneModel:
-    """The model in `settings.load`, or in a `checkpoint` that goes by that name."""
-    path = Path(str(settings.load))
-    checkpoint = checkpoint or Checkpoint.read(path)
+    checkpoint: Checkpoint,
+    path: Path,
+    compute: Compute,
+    normalizer: str | Factory | None = None,
+    size: int | None = None,
+) -> ClosedSetModel:
+    """The model of the `checkpoint` that was read from `path`."""
     saved = checkpoint.architecture
     if not saved.closed_set:
         raise InputError(f"{path} is a few-shot model, {saved.method}. Use it with `fewshot evaluate` or `segment`.")
-    refuse_conflicts(settings, saved, own_module=False)
-    _, factory = choose_normalizer(normalizer or settings.normalizer, saved.options.get("normalizer"), path)
-    architecture = replace(saved, size=settings.size or saved.size)
-    model = finished(bare_network(saved, 0), architecture, factory, Compute.choose(settings.device, settings.precision))
+    _, factory = choose_normalizer(normalizer, saved.options.get("normalizer"), path)
+    model = complete_model(create_bare_network(saved, 0), replace(saved, size=size or saved.size), factory, compute)
     load_weights(model.network, checkpoint.weights, path)
     return model
 
 
-def bare_network(architecture: Architecture, seed: int) -> nn.Module:
+def create_bare_network(architecture: Architecture, seed: int) -> nn.Module:
     try:
         import segmentation_models_pytorch as smp
     except ImportError as error:
@@ -115,13 +116,13 @@ def bare_network(architecture: Architecture, seed: int) -> nn.Module:
             ) from error
 
 
-def finished(
+def complete_model(
     network: nn.Module, architecture: Architecture, normalizer: str | Factory | None, on: Compute
-) -> SceneModel:
+) -> ClosedSetModel:
     if normalizer:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)  # Encoders that are to be averaged must start alike.
             classes = len(architecture.options["classes"]["names"])
             insert_normalizers(network, normalizer, classes, architecture.options["chosen"])
     network.to(on.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    return SceneModel(network.eval(), architecture, on)
+    return ClosedSetModel(network.eval(), architecture, on)

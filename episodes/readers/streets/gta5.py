@@ -9,8 +9,8 @@ from episodes.dataset import Split
 from episodes.errors import InputError
 from episodes.files.listing import name_key
 from episodes.files.locate import list_folder
-from episodes.scenes.streets.benchmark import Benchmark, Layout, folders_of
-from episodes.scenes.streets.classes import LABEL_IDS, STREET_CLASSES
+from episodes.readers.streets.benchmark import StreetBenchmark, StreetLayout, folders_of
+from episodes.readers.streets.classes import LABEL_IDS, STREET_CLASSES
 
 _ROAD_ID = 7
 _SPLITS: tuple[Split, ...] = ("train", "val", "test")
@@ -45,8 +45,8 @@ def _split_file(root: Path) -> Path | None:
     return next((file for file in files if name_key(file.name) == "split.mat"), None)
 
 
-BENCHMARK = Benchmark(
-    layouts=(Layout("[*_images]/images/*.png", "[*_labels]/labels/*.png", LABEL_IDS),),
+BENCHMARK = StreetBenchmark(
+    layouts=(StreetLayout("[*_images]/images/*.png", "[*_labels]/labels/*.png", LABEL_IDS),),
     train=("",),
     test=("",),
     sizes=(24_966, 24_966),

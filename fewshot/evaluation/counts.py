@@ -2,19 +2,20 @@
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 import torch
 from torch import Tensor
 
 from episodes.errors import InputError
-from episodes.files.schema import require
+from episodes.files.headers import FileFormat
+from fewshot.checkpoints.header import require
 from fewshot.checkpoints.tensor_files import read_tensors, write_tensors
 from fewshot.evaluation.examples import Example
 from fewshot.evaluation.row import Row, row_title
 
-FORMAT, VERSION = "fewshot counts", 2
+COUNTS_FORMAT = FileFormat("fewshot counts", 2)
 COUNTS_FILE = "counts.safetensors"
 TENSORS = ("counts", "stamps", "empty_counts", "empty_stamps")
 
@@ -55,7 +56,7 @@ class Tally:
         return row_title(self.benchmark, self.nshot)
 
     @property
-    def finished(self) -> bool:
+    def is_finished(self) -> bool:
         return len(self.counts) == sum(self.runs)
 
     def difference(self, row: Row) -> str | None:
@@ -63,20 +64,14 @@ class Tally:
         if self.score_size != row.score_size:
             return f"is scored at {size_name(self.score_size)}, not at {size_name(row.score_size)}"
         if self.runs != row.runs:
-            then, now = (describe_runs(runs) if row.nshot else runs[0] for runs in (self.runs, row.runs))
-            return f"has {then} {'episodes' if row.nshot else 'images'}, not {now}"
+            return f"has {describe_runs(self.runs)} {row.unit}, not {describe_runs(row.runs)}"
         if self.episodes_hash != row.episodes_hash:
-            return "has other episodes" if row.nshot else "has other images or classes"
+            return f"has other {row.unit} or classes"
         return None
 
 
-class Version(msgspec.Struct):
-    format: Literal["fewshot counts"]
-    version: Positive
-
-
 @dataclass(frozen=True)
-class Record:
+class Counts:
     model: dict[str, Any]
     settings: dict[str, Any]
     weights_hash: str
@@ -85,28 +80,30 @@ class Record:
     def save(self, path: Path) -> None:
         rows = list(map(asdict, self.tallies))
         tensors = {f"{name}.{index}": row.pop(name) for index, row in enumerate(rows) for name in TENSORS}
-        header = {"format": FORMAT, "version": VERSION} | vars(self) | {"tallies": rows}
+        header = COUNTS_FORMAT.header() | vars(self) | {"tallies": rows}
         write_tensors(path, tensors, header)
 
     @classmethod
-    def read(cls, folder: Path) -> "Record":
+    def read(cls, folder: Path) -> "Counts":
         path = folder / COUNTS_FILE
+        damaged = InputError(f"{path} is damaged, or is not an evaluation's. Copy it again, or evaluate anew.")
         try:
             tensors, header = read_tensors(path)
-            version = msgspec.convert(header, Version).version
-            if version <= VERSION:
-                record = msgspec.convert(header, cls)
-                for index, tally in enumerate(record.tallies):
-                    # Version 1 has no empty episodes, and stamps that were made in another way.
-                    for name in TENSORS if version > 1 else ("counts",):
-                        setattr(tally, name, tensors[f"{name}.{index}"])
-                    check_counts(tally, is_stamped=version > 1)
-                return record
-        except (InputError, KeyError, ValueError, msgspec.ValidationError) as error:
-            raise InputError(
-                f"{path} is damaged, or is not an evaluation's. Copy it again, or evaluate anew."
-            ) from error
-        raise InputError(f"{path} was written by a newer fewshot. Upgrade fewshot to open it.")
+        except InputError as error:
+            raise damaged from error
+        try:
+            version = COUNTS_FORMAT.read_version(header, path)
+            counts = msgspec.convert(header, cls)
+            for index, tally in enumerate(counts.tallies):
+                # Version 1 has no empty episodes, and stamps that were made in another way.
+                for name in TENSORS if version > 1 else ("counts",):
+                    setattr(tally, name, tensors[f"{name}.{index}"])
+                check_counts(tally, is_stamped=version > 1)
+        except InputError:
+            raise
+        except (KeyError, ValueError, msgspec.ValidationError) as error:
+            raise damaged from error
+        return counts
 
 
 def check_counts(tally: Tally, is_stamped: bool) -> None:
@@ -119,7 +116,8 @@ def check_counts(tally: Tally, is_stamped: bool) -> None:
 
 
 def describe_runs(lengths: list[int]) -> str:
-    return f"{len(lengths)} x {lengths[0]}" if len(set(lengths)) == 1 else " + ".join(map(str, lengths))
+    are_alike = len(lengths) > 1 and len(set(lengths)) == 1
+    return f"{len(lengths)} x {lengths[0]}" if are_alike else " + ".join(map(str, lengths))
 
 
 def size_name(score_size: int | None) -> str:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from episodes.dataset import Split
 from episodes.files.locate import Listing, list_folder, nearby_folders
-from episodes.scenes.streets.classes import Ids
+from episodes.readers.streets.classes import STREET_CLASSES, Ids
 
 
 @dataclass(frozen=True)
-class Layout:
+class StreetLayout:
     """Two paths, in any letter case. A folder in brackets may be absent, and files may lie in further subfolders."""
 
     images: str
@@ -23,8 +23,8 @@ class Layout:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Benchmark:
-    layouts: tuple[Layout, ...]
+class StreetBenchmark:
+    layouts: tuple[StreetLayout, ...]
     """The first one that is on disk is read."""
     train: tuple[str, ...] = ("train",)
     """What stands for `{split}` in the paths of the training data."""
@@ -37,15 +37,20 @@ class Benchmark:
     first_channel: bool = False
     """Whether masks have other things than the class in their other channels."""
     unscored: tuple[str, ...] = ()
+    """The classes that it lacks, on which a network that was trained on it is not scored."""
+
+    @property
+    def scored(self) -> tuple[int, ...]:
+        return tuple(label for label, name in enumerate(STREET_CLASSES.names) if name not in self.unscored)
 
 
 @dataclass(frozen=True)
 class Located:
     root: Path
-    layout: Layout
+    layout: StreetLayout
 
 
-def locate(benchmarks: Mapping[str, Benchmark], datapath: Path, is_named: bool) -> dict[str, Located]:
+def locate(benchmarks: Mapping[str, StreetBenchmark], datapath: Path, is_named: bool) -> dict[str, Located]:
     """The nearest copy of each. A user who names a benchmark and gives its very folder is believed."""
     listed = lru_cache(maxsize=256)(list_folder)
     found: dict[str, Located] = {}
@@ -79,7 +84,9 @@ def stem_ending(pattern: str) -> str:
     return Path(pattern.lower()).stem.removeprefix("*")
 
 
-def _layouts_at(root: Path, benchmark: Benchmark, listed: Callable[[Path], Listing]) -> Iterator[tuple[Layout, Path]]:
+def _layouts_at(
+    root: Path, benchmark: StreetBenchmark, listed: Callable[[Path], Listing]
+) -> Iterator[tuple[StreetLayout, Path]]:
     """Each layout that has images and masks in `root`, with one of its masks."""
     for layout in benchmark.layouts:
         masks = (

@@ -9,7 +9,7 @@ from episodes.masks.class_names import is_ignored
 from episodes.masks.colours import Colour, as_triple, default_colours
 from episodes.masks.encoding import check_class_count, number_classes
 from episodes.masks.meaning import Meaning
-from episodes.scenes.class_table import ClassTable
+from episodes.readers.closed_set.table import ClassTable
 
 
 def discover_classes(meaning: Meaning, options: LabelOptions, folder: Path) -> ClassTable:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from episodes.dataset import IGNORE
-from episodes.scenes.class_table import ClassTable
+from episodes.readers.closed_set.table import ClassTable
 
 Ids = Mapping[int, str | None]
 """The class of every id that a data set's masks may hold; None where it is ignored."""

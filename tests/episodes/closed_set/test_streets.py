@@ -1,15 +1,15 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from PIL import ExifTags, Image
 from scipy.io import savemat
 
+from episodes.catalog import CLOSED_SETS, find_closed_sets, open_closed_set
 from episodes.errors import InputError
-from episodes.scenes import SCENE_SETS, find_scene_sets, open_scenes
-from episodes.scenes.streets.classes import STREET_CLASSES
-from tests.episodes.scenes.files import save, save_16bit_colour
+from episodes.readers.streets.classes import STREET_CLASSES
+from tests.episodes.closed_set.files import save, save_16bit_colour
 
 # Each data set's id for the 19 classes in their order, and last an id that is ignored.
 LABEL_IDS = [7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33, 4]
@@ -110,30 +110,30 @@ def write(root, layout, count=4):
 
 
 def test_every_benchmark_has_a_layout_here():
-    assert {*PARTS, "custom"} == set(SCENE_SETS)
+    assert {*PARTS, "custom"} == set(CLOSED_SETS)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_contract(layout, tmp_path):
     name = write(tmp_path / "shelf" / "download", layout)
-    assert find_scene_sets(tmp_path) == [name]
-    train, val, test = (open_scenes(tmp_path, split) for split in ("train", "val", "test"))
-    assert [len(each.scenes) for each in (train, val, test)] == [3, 1, 4]
-    assert not set(train.scenes) & set(val.scenes)
-    assert len(PARTS[name]) == 1 or not {*train.scenes, *val.scenes} & set(test.scenes)
+    assert find_closed_sets(tmp_path) == [name]
+    train, val, test = (open_closed_set(tmp_path, split) for split in ("train", "val", "test"))
+    assert [len(each.samples) for each in (train, val, test)] == [3, 1, 4]
+    assert not set(train.samples) & set(val.samples)
+    assert len(PARTS[name]) == 1 or not {*train.samples, *val.samples} & set(test.samples)
     for each in (train, val, test):
-        assert (each.name, each.classes, each.skipped) == (name, STREET_CLASSES, ())
+        assert (each.name, each.table, each.skipped) == (name, STREET_CLASSES, ())
         assert "where the benchmark has" in each.notes[0]
         assert each.scored == tuple(index for index in range(19) if name != "synthia" or index not in (9, 14, 16))
-        assert [scene.id for scene in each.scenes] == sorted(scene.id for scene in each.scenes)
-        image, labels = each.scenes[0].read()
+        assert [scene.id for scene in each.samples] == sorted(scene.id for scene in each.samples)
+        image, labels = each.samples[0].read(None)
         assert (image.shape, image.dtype, labels.dtype) == (PICTURE.shape, np.uint8, np.uint8)
         np.testing.assert_array_equal(labels, plane(TRAIN_IDS))
 
-    save(test.scenes[0].image, PICTURE[:5])
-    test.scenes[1].mask.unlink()
-    damaged = open_scenes(tmp_path / "shelf" / "download", "test", name)
-    assert damaged.scenes == test.scenes[2:]
+    save(test.samples[0].image, PICTURE[:5])
+    test.samples[1].mask.unlink()
+    damaged = open_closed_set(tmp_path / "shelf" / "download", "test", name)
+    assert damaged.samples == test.samples[2:]
     assert [item.why for item in damaged.skipped] == ["its label has another size", "an image with no mask"]
     assert "images left out because their label has another size: 1" in damaged.notes
 
@@ -141,65 +141,65 @@ def test_contract(layout, tmp_path):
 def test_a_shelf_asks_which_and_keeps_the_sets_apart(tmp_path):
     for number, name in enumerate(PARTS):
         write(tmp_path / str(number), name, count=1)
-    assert find_scene_sets(tmp_path) == list(PARTS)
-    with pytest.raises(InputError, match="--benchmark: gta5, synthia, cityscapes"):
-        open_scenes(tmp_path, "test")
+    assert find_closed_sets(tmp_path) == list(PARTS)
+    with pytest.raises(InputError, match="`benchmark`: gta5, synthia, cityscapes"):
+        open_closed_set(tmp_path, "test")
     for number, name in enumerate(PARTS):
-        assert open_scenes(tmp_path, "test", name).scenes[0].image.is_relative_to(tmp_path / str(number))
+        assert open_closed_set(tmp_path, "test", name).samples[0].image.is_relative_to(tmp_path / str(number))
 
 
 def test_wrong_requests_say_what_is_expected(tmp_path):
     with pytest.raises(InputError, match=r"gtFine/val/\*_gtFine_labelIds.png"):
-        open_scenes(tmp_path, "test", "cityscapes")
+        open_closed_set(tmp_path, "test", "cityscapes")
     with pytest.raises(InputError, match=r"(?s)does not exist.*for kitti.*masks/<name>.png"):
-        open_scenes(tmp_path / "absent", "test")
+        open_closed_set(tmp_path / "absent", "test")
     with pytest.raises(InputError, match="Choose one of gta5"):
-        open_scenes(tmp_path, "test", "gta")
+        open_closed_set(tmp_path, "test", "gta")
     save(tmp_path / CITY[0].format(s="val", n=1), PICTURE)
     save(tmp_path / CITY[1].format(s="val", n=1), plane(LABEL_IDS))
     with pytest.raises(InputError, match=r"train split of cityscapes.*leftImg8bit/train"):
-        open_scenes(tmp_path, "train")
+        open_closed_set(tmp_path, "train")
 
 
 def test_only_the_19_classes_are_scored_on_a_benchmark(tmp_path):
     write(tmp_path, "kitti")
     respelt = replace(STREET_CLASSES, names=tuple(name.replace(" ", "_").title() for name in STREET_CLASSES.names))
-    assert open_scenes(tmp_path, "test", classes=respelt).classes == respelt
+    assert open_closed_set(tmp_path, "test", table=respelt).table == respelt
     with pytest.raises(InputError, match="kitti is labelled with the 19 classes"):
-        open_scenes(tmp_path, "test", classes=replace(respelt, names=respelt.names[::-1]))
+        open_closed_set(tmp_path, "test", table=replace(respelt, names=respelt.names[::-1]))
 
 
 def test_gta5_follows_its_split_file(tmp_path):
     write(tmp_path, "gta5", count=5)
     save(tmp_path / "labels" / "00001_labelTrainIds.png", plane(TRAIN_IDS))
-    assert "official split" in open_scenes(tmp_path, "val").notes[-1]
+    assert "official split" in open_closed_set(tmp_path, "val").notes[-1]
     (tmp_path / "read_mapping").mkdir()
     file = tmp_path / "read_mapping" / "split.mat"
     savemat(file, {"trainIds": [[2.0], [5.0], [9.0]], "valIds": [[1], [3]], "testIds": [[4]]})
     for split, ids in {"train": ["00002", "00005"], "val": ["00001", "00003"], "test": ["00004"]}.items():
-        opened = open_scenes(tmp_path, split)
-        assert ([scene.id for scene in opened.scenes], opened.skipped) == (ids, ())
+        opened = open_closed_set(tmp_path, split)
+        assert ([scene.id for scene in opened.samples], opened.skipped) == (ids, ())
     file.write_bytes(b"cut")
     with pytest.raises(InputError, match=r"split\.mat does not hold"):
-        open_scenes(tmp_path, "train")
+        open_closed_set(tmp_path, "train")
 
 
 def test_images_and_labels_are_gta5_only_with_a_sign_of_it(tmp_path):
     save(tmp_path / "data" / "images" / "00001.png", PICTURE)
     mask = save(tmp_path / "data" / "labels" / "00001.png", plane(LABEL_IDS))
-    assert find_scene_sets(tmp_path) == ["custom"]
-    assert open_scenes(tmp_path / "data", "test", "gta5").scenes[0].read()[1][0].tolist() == TRAIN_IDS
+    assert find_closed_sets(tmp_path) == ["custom"]
+    assert open_closed_set(tmp_path / "data", "test", "gta5").samples[0].read(None)[1][0].tolist() == TRAIN_IDS
     for pixels, message in ((plane(TRAIN_IDS), "holds 255"), (PICTURE, "holds colours")):
         save(mask, pixels)
-        with pytest.raises(InputError, match=f"{message}.*--benchmark custom"):
-            open_scenes(tmp_path / "data", "test", "gta5")
+        with pytest.raises(InputError, match=f'{message}.*benchmark="custom"'):
+            open_closed_set(tmp_path / "data", "test", "gta5")
 
 
 def test_synthia_sequences_are_refused(tmp_path):
     save(tmp_path / "RGB/Stereo_Left/Omni_F/0.png", PICTURE)
     synthia_channels(tmp_path / "GT/LABELS/Stereo_Left/Omni_F/0.png")
     with pytest.raises(InputError, match="SYNTHIA-RAND-CITYSCAPES"):
-        open_scenes(tmp_path, "train")
+        open_closed_set(tmp_path, "train")
 
 
 def test_acdc_joins_its_conditions_without_reference_images(tmp_path):
@@ -208,18 +208,18 @@ def test_acdc_joins_its_conditions_without_reference_images(tmp_path):
     save(tmp_path / ACDC[1].format(s="snow/val", n="00001"), plane(LABEL_IDS))
     save(tmp_path / "gt/snow/val/GOPR1/GOPR1_frame_00001_gt_labelColor.png", PICTURE)
     save(tmp_path / "rgb_anon/snow/val_ref/GOPR1/GOPR1_frame_00001_rgb_ref_anon.png", PICTURE)
-    opened = open_scenes(tmp_path, "test")
-    assert ([scene.id.split("/")[0] for scene in opened.scenes], opened.skipped) == (["night", "snow"], ())
+    opened = open_closed_set(tmp_path, "test")
+    assert ([scene.id.split("/")[0] for scene in opened.samples], opened.skipped) == (["night", "snow"], ())
 
 
 def test_mapillary_prefers_the_published_labels_and_needs_their_config(tmp_path):
     write(tmp_path, "mapillary v2.0", count=1)
-    assert "v2.0" in open_scenes(tmp_path, "test").notes[-1]
+    assert "v2.0" in open_closed_set(tmp_path, "test").notes[-1]
     write(tmp_path, "mapillary v1.2", count=1)
-    assert "v1.2" in open_scenes(tmp_path, "test").scenes[0].mask.parts
+    assert "v1.2" in open_closed_set(tmp_path, "test").samples[0].mask.parts
     (tmp_path / "config_v1.2.json").unlink()
     with pytest.raises(InputError, match=r"config_v1\.2\.json is missing"):
-        open_scenes(tmp_path, "test")
+        open_closed_set(tmp_path, "test")
 
 
 def test_a_jpeg_that_fits_as_stored_is_not_turned(tmp_path):
@@ -227,4 +227,4 @@ def test_a_jpeg_that_fits_as_stored_is_not_turned(tmp_path):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     Image.fromarray(PICTURE).save(tmp_path / "validation/images/00001.jpg", exif=exif)
-    assert open_scenes(tmp_path, "test").scenes[0].read()[0].shape == PICTURE.shape
+    assert open_closed_set(tmp_path, "test").samples[0].read(None)[0].shape == PICTURE.shape

@@ -1,4 +1,4 @@
-"""Labelled images, and sets of them."""
+"""What a closed-set reader returns."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -6,47 +6,46 @@ from pathlib import Path
 
 import numpy as np
 
-from episodes.dataset import Skipped
+from episodes.annotations.base import AnnotatedSample
+from episodes.dataset import Dataset, Skipped
 from episodes.errors import InputError
 from episodes.files.threads import in_threads
-from episodes.images import IntensityScale, image_shape, read_image
+from episodes.images import image_shape
 from episodes.masks import check_same_shape
+from episodes.readers.closed_set.table import ClassTable
 from episodes.readers.pairs import Pair, read_pair, read_unturned
-from episodes.scenes.class_table import ClassTable
 
 OTHER_SIZE = "its label has another size"
 
 
-@dataclass(frozen=True)
-class Scene:
-    id: str
-    image: Path
-    mask: Path
-    read_labels: Callable[[Path], np.ndarray] = field(compare=False, repr=False)
-    as_stored: bool = False
-    """Whether a JPEG that fits its mask as stored is left so, whatever its EXIF tag says, as in benchmarks."""
-    scale: IntensityScale | None = None
-    """The scale of its folder's deep images, if they are one series."""
+@dataclass(frozen=True, kw_only=True)
+class ClosedSet(Dataset):
+    """A data set in which label 0 is a class too: the first of `table`, whose others are `classes`.
 
-    def read(self) -> tuple[np.ndarray, np.ndarray]:
-        """The H×W×3 uint8 image, and H×W uint8 labels: 0..C-1, or `IGNORE`."""
-        if self.as_stored:
-            return read_pair(Pair(self.image, self.mask), self.read_labels(self.mask), None)
-        image, labels = read_image(self.image, scale=self.scale), self.read_labels(self.mask)
-        check_same_shape(image.shape, labels.shape, self.image, self.mask)
-        return image, labels
+    So its samples' labels are a network's. It is empty only as the val split of data with no images to spare.
+    """
+
+    table: ClassTable
+    scored: tuple[int, ...]
+    """The labels that count in a mean, for a network that was trained on this set."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class SceneSet:
-    name: str
-    classes: ClassTable
-    scenes: tuple[Scene, ...]
-    """Sorted by id. Empty only as the val split of a folder with too few images to spare any."""
-    scored: tuple[int, ...]
-    """The classes that count in a mean, for a network that was trained on this set."""
-    skipped: tuple[Skipped, ...] = ()
-    notes: tuple[str, ...] = ()
+class ClosedSample(AnnotatedSample):
+    mask: Path
+    read_mask: Callable[[Path], np.ndarray] = field(compare=False, repr=False)
+    as_stored: bool = False
+    """Whether a JPEG that fits its mask as stored is left so, whatever its EXIF tag says, as in benchmarks."""
+
+    def read_labels(self) -> np.ndarray:
+        return self.read_mask(self.mask)
+
+    def read(self, size: int | None) -> tuple[np.ndarray, np.ndarray]:
+        if self.as_stored:
+            return read_pair(Pair(self.image, self.mask), self.read_labels(), size)
+        image, labels = super().read(size)
+        check_same_shape(image.shape, labels.shape, self.image, self.mask)
+        return image, labels
 
 
 def drop_other_sizes(pairs: Mapping[str, Pair], as_stored: bool = False) -> tuple[dict[str, Pair], list[Skipped]]:
@@ -65,7 +64,7 @@ def drop_other_sizes(pairs: Mapping[str, Pair], as_stored: bool = False) -> tupl
     return kept, [Skipped(str(pairs[name].image), OTHER_SIZE) for name in ids if name not in kept]
 
 
-def size_notes(skipped: Iterable[Skipped]) -> tuple[str, ...]:
+def note_other_sizes(skipped: Iterable[Skipped]) -> tuple[str, ...]:
     count = sum(item.why == OTHER_SIZE for item in skipped)
     return (f"images left out because their label has another size: {count:,}",) if count else ()
 

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from fewshot.checkpoints.ancestry import Lineage
+from episodes.errors import InputError
+from episodes.option_names import spell_option
+from fewshot.checkpoints.ancestry import digest
 from fewshot.checkpoints.file import Checkpoint
+from fewshot.checkpoints.merging.average import is_adapter_factor, is_isw_state
 from fewshot.checkpoints.tensor_files import under
-from fewshot.merging.average import is_adapter_factor, is_isw_state
 
 # They say how a model is used, and leave its weights' meaning alone.
 FREE_TO_DIFFER = {"tfi", "tfi_lr", "combine"}
@@ -45,5 +48,29 @@ def described(checkpoint: Checkpoint) -> dict[str, Any]:
 
 def ancestors(checkpoint: Checkpoint, scope: str) -> set[str]:
     """The trained weights from which the part in `scope` descends."""
-    lineage = Lineage.of(checkpoint)
-    return {*lineage.runs, *([lineage.encoder] if scope == "encoder" and lineage.encoder else [])}
+    ancestry = checkpoint.ancestry
+    return {*ancestry.runs, *([ancestry.encoder] if scope == "encoder" and ancestry.encoder else [])}
+
+
+def refuse_unrelated(members: dict[Path, Checkpoint], scope: str, prefix: str) -> None:
+    """Networks that were initialised apart, or alike but untrained, order their channels differently."""
+    averaged = (
+        {key: value for key, value in each.weights.items() if key.startswith(prefix)} for each in members.values()
+    )
+    if len(set(map(digest, averaged))) == 1:
+        return
+    (first, reference), *others = members.items()
+    common = ancestors(reference, scope)
+    for path, member in others:
+        common &= ancestors(member, scope)
+        if not common:
+            if not reference.architecture.closed_set:
+                fix = f"Train each from one trained checkpoint with {spell_option('load')}, as `fewshot revt` does"
+            elif scope == "all":
+                fix = f"Their decoders were initialised apart: use {spell_option('scope', 'encoder')}"
+            else:
+                fix = "Train each from the same pretrained encoder"
+            raise InputError(
+                f"{path} and {first} share no trained starting point, so their mean would be noise. {fix}; or, to "
+                f"average them anyway, add {spell_option('allow_unrelated', True)}."
+            )

@@ -1,6 +1,5 @@
 """Matching the understood masks of a folder to a network's table of classes, which may come from another folder."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,15 +9,14 @@ import numpy as np
 from episodes.dataset import IGNORE
 from episodes.errors import InputError
 from episodes.label_options import LabelOptions
-from episodes.masks.class_names import is_background
 from episodes.masks.colours import pack
 from episodes.masks.lookup import Lookup
 from episodes.masks.meaning import Known, Meaning
 from episodes.masks.survey import Survey
 from episodes.masks.values import find_palette
-from episodes.scenes.class_table import ClassTable, class_key
+from episodes.readers.closed_set.table import ClassTable, class_key, is_made_up
 
-_MADE_UP_NAME = re.compile(r"class \d+|foreground|#[0-9a-f]{6}")
+# Enough of the unknown values to recognise them by.
 _MOST_LISTED = 8
 
 
@@ -84,7 +82,7 @@ def match_masks(
         notes.append(f"{problem}: those pixels are ignored")
     if masks.in_colour and options.ignore_index not in (None, IGNORE):
         notes.append("the masks hold colours, so the ignore index is not used: name a colour `void` in classes.txt")
-    return meaning.make_lookups(dict.fromkeys(unknown, IGNORE) | labels, _label_transparency(meaning, table)), notes
+    return meaning.make_lookups(dict.fromkeys(unknown, IGNORE) | labels, label_blank(meaning, table)), notes
 
 
 def _own_colours(table: ClassTable) -> list[int]:
@@ -100,7 +98,7 @@ def _label_values(meaning: Meaning, table: ClassTable) -> dict[int, int]:
         paints = masks.found - meaning.ignored - {meaning.background}
         values = [meaning.background, *(paints if len(paints) == 1 else ())]
     labels = {value: label for label, value in enumerate(values)}
-    background = _find_background(table)
+    background = table.background_label
     if background is not None and meaning.background in masks.found - {0}:
         labels.setdefault(meaning.background, background)
     if table.values == (0, 1) and not masks.in_colour and not any({1, masks.white} <= held for held in masks.held()):
@@ -108,13 +106,9 @@ def _label_values(meaning: Meaning, table: ClassTable) -> dict[int, int]:
     return labels
 
 
-def _find_background(table: ClassTable) -> int | None:
-    return next((label for label, name in enumerate(table.names) if is_background(name)), None)
-
-
-def _label_transparency(meaning: Meaning, table: ClassTable) -> int:
-    """Transparency is background, and never a class that has a name of its own."""
-    background = _find_background(table)
+def label_blank(meaning: Meaning, table: ClassTable) -> int:
+    """The label of what is transparent or unannotated: background, and never a class that has a name of its own."""
+    background = table.background_label
     if background is not None:
         return background
     is_first = table.names[0] == "class 0" or (meaning.binary and table.values[0] == 0)
@@ -123,7 +117,7 @@ def _label_transparency(meaning: Meaning, table: ClassTable) -> int:
 
 def _check_name(meaning: Meaning, value: int, model_name: str, table: ClassTable) -> None:
     name = meaning.named.get(value)
-    if name and not _MADE_UP_NAME.fullmatch(model_name):
+    if name and not is_made_up(model_name):
         raise InputError(
             f"{meaning.names.source} calls {meaning.masks.spell(value)} {name!r}, but to the model it is "
             f"{model_name!r}, and no class is {name!r}. Use the model's names there, or `void`: "

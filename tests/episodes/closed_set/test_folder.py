@@ -1,17 +1,18 @@
 import json
 import pickle
-from dataclasses import asdict
 
+import msgspec
 import numpy as np
 import pytest
 from PIL import Image
 
+from episodes.catalog import find_closed_sets, open_closed_set
 from episodes.errors import InputError
 from episodes.label_options import LabelOptions
-from episodes.scenes import ClassTable, find_scene_sets, open_scenes
-from episodes.scenes.hold_out import share_of
-from episodes.scenes.streets.classes import STREET_CLASSES
-from tests.episodes.scenes.files import save
+from episodes.readers.closed_set.hold_out import hold_out
+from episodes.readers.closed_set.table import ClassTable
+from episodes.readers.streets.classes import STREET_CLASSES
+from tests.episodes.closed_set.files import save
 
 BLACK, WHITE, RED, GREEN, BLUE = (0, 0, 0), (255, 255, 255), (220, 0, 0), (0, 200, 0), (0, 0, 240)
 BAND = 16
@@ -29,12 +30,12 @@ def write(folder, *masks, names=None, palette=None, suffix=".png"):
 
 
 def bands_of(scenes):
-    return [scene.read()[1][BAND // 2, BAND // 2 :: BAND].tolist() for scene in scenes.scenes]
+    return [scene.read(None)[1][BAND // 2, BAND // 2 :: BAND].tolist() for scene in scenes.samples]
 
 
 def table_of(folder, ignore_index=None):
-    table = open_scenes(folder, "train", options=LabelOptions(ignore_index=ignore_index)).classes
-    assert ClassTable.from_json(json.loads(json.dumps(asdict(table)))) == table
+    table = open_closed_set(folder, "train", options=LabelOptions(ignore_index=ignore_index)).table
+    assert ClassTable.from_json(json.loads(json.dumps(table.to_json()))) == table
     return table
 
 
@@ -71,7 +72,7 @@ def test_classes_are_found_and_read_again_by_their_table(masks, options, names, 
     table = table_of(tmp_path)
     assert (list(table.names), list(table.values)) == (names, values)
     for classes in (None, table):
-        opened = open_scenes(tmp_path, "test", classes=classes)
+        opened = open_closed_set(tmp_path, "test", table=classes)
         assert (bands_of(opened), opened.notes, opened.name) == (labels, (), tmp_path.name)
 
 
@@ -96,8 +97,8 @@ def test_classes_are_found_and_read_again_by_their_table(masks, options, names, 
 )
 def test_a_target_is_read_by_the_source_s_table(source, target, labels, note, tmp_path):
     table = table_of(write(tmp_path / "source", source[0], **source[1]))
-    opened = open_scenes(write(tmp_path / "target", target[0], **target[1]), "test", classes=table)
-    assert (opened.classes, bands_of(opened)) == (table, [labels])
+    opened = open_closed_set(write(tmp_path / "target", target[0], **target[1]), "test", table=table)
+    assert (opened.table, bands_of(opened)) == (table, [labels])
     assert [note in each for each in opened.notes] == ([True] if note else [])
 
 
@@ -114,14 +115,14 @@ def test_a_target_is_read_by_the_source_s_table(source, target, labels, note, tm
 def test_a_target_with_other_classes_is_refused(source, target, message, tmp_path):
     table = table_of(write(tmp_path / "source", source[0], **source[1]))
     with pytest.raises(InputError, match=message):
-        open_scenes(write(tmp_path / "target", target[0], **target[1]), "test", classes=table)
+        open_closed_set(write(tmp_path / "target", target[0], **target[1]), "test", table=table)
 
 
 def test_the_table_s_ignore_index_applies_unless_another_is_given(tmp_path):
     table = table_of(write(tmp_path / "source", [0, 1, 2, 9]), ignore_index=9)
     target = write(tmp_path / "target", [0, 1, 2, 9])
     inherited, other = (
-        open_scenes(target, "test", options=LabelOptions(ignore_index=index), classes=table) for index in (None, 2)
+        open_closed_set(target, "test", options=LabelOptions(ignore_index=index), table=table) for index in (None, 2)
     )
     assert (table.ignore_index, bands_of(inherited), inherited.notes) == (9, [[0, 1, 2, 255]], ())
     assert bands_of(other) == [[0, 1, 255, 255]]
@@ -130,12 +131,12 @@ def test_the_table_s_ignore_index_applies_unless_another_is_given(tmp_path):
 
 def test_train_ids_and_their_colours_are_read_by_the_street_table(tmp_path):
     for name, mask in {"ids": [0, 18, 255], "colours": [*STREET_CLASSES.colours[::18], BLACK]}.items():
-        assert bands_of(open_scenes(write(tmp_path / name, mask), "test", classes=STREET_CLASSES)) == [[0, 18, 255]]
+        assert bands_of(open_closed_set(write(tmp_path / name, mask), "test", table=STREET_CLASSES)) == [[0, 18, 255]]
 
 
 def test_splits(tmp_path):
     def ids(folder):
-        return [[scene.id for scene in open_scenes(folder, split).scenes] for split in ("train", "val", "test")]
+        return [[scene.id for scene in open_closed_set(folder, split).samples] for split in ("train", "val", "test")]
 
     train, val, test = ids(write(tmp_path / "one", *[[0, 1]] * 11))
     assert (val, sorted(train + val)) == (["10", "9"], test)
@@ -143,35 +144,46 @@ def test_splits(tmp_path):
     write(tmp_path / "few" / "test", [0, 2])
     assert ids(tmp_path / "few") == [["Train/0"], [], ["test/0"]]
     write(tmp_path / "few" / "valid", [2, 1])
-    assert bands_of(open_scenes(tmp_path / "few", "val")) == [[2, 1]]
-    assert bands_of(open_scenes(tmp_path / "few", "test")) == [[0, 2]]
+    assert bands_of(open_closed_set(tmp_path / "few", "val")) == [[2, 1]]
+    assert bands_of(open_closed_set(tmp_path / "few", "test")) == [[0, 2]]
 
 
 def test_the_end_of_each_sequence_is_held_out():
     ids = [f"{name}_{frame}" for name in ("cat", "dog") for frame in range(1, 11)] + list("abcde")
-    assert share_of("val", ids, 0.2) == {"cat_9", "cat_10", "dog_9", "dog_10", "e"}
+    assert hold_out("val", ids, 0.2) == {"cat_9", "cat_10", "dog_9", "dog_10", "e"}
 
 
 def test_folders_are_found_from_above(tmp_path):
     write(tmp_path / "zip" / "day" / "train", [0, 1])
-    assert (find_scene_sets(tmp_path), open_scenes(tmp_path, "train").name) == (["custom"], "day")
+    assert (find_closed_sets(tmp_path), open_closed_set(tmp_path, "train").name) == (["custom"], "day")
     write(tmp_path / "zip" / "dusk", [0, 1])
     with pytest.raises(InputError, match=r"(?s)2 labelled folders.*day.*dusk"):
-        open_scenes(tmp_path, "train")
+        open_closed_set(tmp_path, "train")
+
+
+def test_an_export_s_images_with_no_mask_are_reported_or_taken_as_background(tmp_path):
+    write(tmp_path, [0, 1], [1, 0])
+    (tmp_path / "masks/1.png").unlink()
+    (tmp_path / "masks").rename(tmp_path / "SegmentationClass")
+    opened = open_closed_set(tmp_path, "test")
+    assert (bands_of(opened), opened.notes) == ([[0, 1]], ("images left out because they have no mask: 1",))
+    assert [item.what for item in opened.skipped] == [str(tmp_path / "images/1.png")]
+    opened = open_closed_set(tmp_path, "test", options=LabelOptions(unannotated_as_background=True))
+    assert (bands_of(opened), opened.notes) == ([[0, 1], [0, 0]], ())
 
 
 def test_faulty_folders(tmp_path):
     with pytest.raises(InputError, match="fewer than two classes"):
-        open_scenes(write(tmp_path, [0, 0]), "train")
+        open_closed_set(write(tmp_path, [0, 0]), "train")
     write(tmp_path, [0, 1], [0, 1])
     save(tmp_path / "images" / "0.png", np.zeros((3, 3), np.uint8))
-    opened = open_scenes(tmp_path, "test")
-    assert ([scene.id for scene in opened.scenes], len(opened.skipped)) == (["1"], 1)
+    opened = open_closed_set(tmp_path, "test")
+    assert ([scene.id for scene in opened.samples], len(opened.skipped)) == (["1"], 1)
     assert opened.notes == ("images left out because their label has another size: 1",)
     assert pickle.loads(pickle.dumps(opened)) == opened
     save(tmp_path / "images" / "1.png", np.zeros((3, 3), np.uint8))
     with pytest.raises(InputError, match=r"No mask has the size.*0\.png is 32×16"):
-        open_scenes(tmp_path, "test")
+        open_closed_set(tmp_path, "test")
 
 
 @pytest.mark.parametrize(
@@ -182,14 +194,14 @@ def test_faulty_folders(tmp_path):
     ],
 )
 def test_nonsense_is_no_class_table(change):
-    with pytest.raises((TypeError, ValueError)):
-        ClassTable.from_json(asdict(STREET_CLASSES) | change)
+    with pytest.raises(msgspec.ValidationError):
+        ClassTable.from_json(STREET_CLASSES.to_json() | change)
 
 
 def test_camvid(shared):
     folder = shared / "data" / "CamVid"
-    dusk = open_scenes(folder / "dusk", "test", options=LabelOptions(ignore_index=11))
-    assert dusk.classes.names == tuple((folder / "classes.txt").read_text().split()[:11])
-    assert (dusk.classes.values, len(dusk.scenes), dusk.notes) == (tuple(range(11)), 124, ())
-    stored = np.asarray(Image.open(dusk.scenes[0].mask))
-    np.testing.assert_array_equal(dusk.scenes[0].read()[1], np.where(stored == 11, 255, stored))
+    dusk = open_closed_set(folder / "dusk", "test", options=LabelOptions(ignore_index=11))
+    assert dusk.table.names == tuple((folder / "classes.txt").read_text().split()[:11])
+    assert (dusk.table.values, len(dusk.samples), dusk.notes) == (tuple(range(11)), 124, ())
+    stored = np.asarray(Image.open(dusk.samples[0].mask))
+    np.testing.assert_array_equal(dusk.samples[0].read(None)[1], np.where(stored == 11, 255, stored))

@@ -1,0 +1,1 @@
+"""Reading data for closed-set segmentation, in which every pixel is one of a fixed list of classes."""
