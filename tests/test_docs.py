@@ -1,5 +1,6 @@
 """Every example in the docs, run on generated files that have the names which the examples use."""
 
+import configparser
 import re
 import runpy
 import shlex
@@ -24,7 +25,7 @@ from tests import layouts
 from tests.helpers import fewshot, random_network, released_file, write_dicom
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("datasets/*.md")])
+PAGES = sorted([ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md"), *ROOT.glob("datasets/*.md")])
 # Added to each command that has these flags, so that it takes a second or two.
 BRIEF = {"steps": 1, "bsz": 2, "val_episodes": 1, "episodes": 1, "size": 80, "images": 20, "runs": 1}
 
@@ -43,7 +44,9 @@ def run_briefly(*words):
     brief = {field.name: BRIEF[field.name] for field in fields(COMMANDS[name][0]) if field.name in BRIEF}
     if "--replay" in words:
         del brief["episodes"]
-    if "steps" in brief and not {"--load", "--config"} & set(words):
+    if "--resume" in words:  # It must remember its flags.
+        brief = {}
+    if "bsz" in brief and "steps" in brief and not {"--load", "--config"} & set(words):
         brief["backbone"] = "resnet18"
     fewshot(*words, *(word for key, value in brief.items() for word in (flag(key), value)))
 
@@ -120,8 +123,15 @@ def parse_script(path, arguments, monkeypatch):
     real = tyro.cli
     with monkeypatch.context() as patch, pytest.raises(ParsedError):
         patch.syspath_prepend(ROOT / "scripts")
+        patch.syspath_prepend((ROOT / path).parent)
         patch.setattr(tyro, "cli", parse)
         runpy.run_path(str(ROOT / path), run_name="__main__")
+
+
+def extras():
+    setup = configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    return setup["options.extras_require"]
 
 
 @pages_with("sh")
@@ -139,6 +149,14 @@ def test_commands_run(page, workplace, monkeypatch):
                 parse_script(script, arguments, monkeypatch)
             case ["make", target]:
                 subprocess.run(["make", "--dry-run", target], cwd=ROOT, check=True, capture_output=True)
+            case ["pip", "install", requirement]:
+                assert set(re.findall(r"[\w-]+", requirement)) <= set(extras())
+            case ["source", ".venv/bin/activate"]:
+                assert "VENV ?= .venv\n" in (ROOT / "Makefile").read_text()
+            case ["cd", folder]:
+                monkeypatch.chdir(folder)
+            case ["cp", file, folder]:
+                shutil.copy(file, folder)
             case ["tensorboard", "--logdir", folder]:
                 assert any(Path(folder).rglob("events.out.tfevents.*"))
             case _:
@@ -152,14 +170,32 @@ def test_configs_run(page, workplace):
     assert Checkpoint.read(Path("logs/configured/last.safetensors")).architecture.backbone == "resnet18.tv_in1k"
 
 
+def check_segmenter(segmenter, **_):
+    assert segmenter.fit("labelled").predict("labelled/images/000.png").mask.any()
+
+
+def check_task(images, masks, **_):
+    assert images.shape == (2, 3, 128, 128) and masks.shape == (2, 128, 128)
+
+
+def check_closed_set(prediction, losses, **_):
+    assert len(prediction.probability) == len(prediction.classes)
+    assert "whiten" in losses.weighted()
+
+
+def check_normalizer(losses, **_):
+    assert losses.weighted()["drift"] > 0
+
+
+# Each is given the names that a page's examples define. Any other page's examples make a segmenter.
+CHECKS = {"adaptation.md": check_task, "closed-set.md": check_closed_set, "normalizers.md": check_normalizer}
+
+
 @pages_with("python")
 def test_python_examples_run(page, workplace):
     names = {}
     exec("\n".join(blocks(page, "python")), names)
-    if "segmenter" not in names:
-        assert any("\nassert " in block for block in blocks(page, "python")), "an example must show its result"
-        return
-    assert names["segmenter"].fit("labelled").predict("labelled/images/000.png").mask.any()
+    CHECKS.get(page.name, check_segmenter)(**names)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
