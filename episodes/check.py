@@ -150,11 +150,11 @@ def _describe(split: Split, dataset: Dataset) -> Iterator[str]:
     if lonely := [name for name in dataset.classes if images[name] == 1]:
         details.append(f"one image, too few for an episode: {_abbreviate(lonely, SHOWN_NAMES)}")
     details += [f"not comparable with published scores: {note}" for note in dataset.notes]
-    details += _skipped_by_reason(dataset.skipped)
+    details += _describe_skipped(dataset.skipped)
     yield from (f"    {detail}" for detail in details)
 
 
-def _skipped_by_reason(skipped: Iterable[Skipped]) -> list[str]:
+def _describe_skipped(skipped: Iterable[Skipped]) -> list[str]:
     names: dict[str, list[str]] = defaultdict(list)
     for item in skipped:
         names[item.why].append(item.what)

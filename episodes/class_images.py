@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from episodes.dataset import Dataset
-from episodes.sampling.loader import one_class
-from episodes.sampling.sampler import members_by_class
+from episodes.sampling.loader import isolate_class
+from episodes.sampling.sampler import group_by_class
 
 
 class ClassImages(torch.utils.data.Dataset):
@@ -15,7 +15,7 @@ class ClassImages(torch.utils.data.Dataset):
     """
 
     def __init__(self, dataset: Dataset, size: int) -> None:
-        members = members_by_class(dataset)
+        members = group_by_class(dataset)
         self.size, self.classes = size, list(members)
         self.items = [(sample, label) for label, samples in enumerate(members.values()) for sample in samples]
         self.labels = {index: label for index, (_, label) in enumerate(self.items)}
@@ -27,5 +27,5 @@ class ClassImages(torch.utils.data.Dataset):
     def __getitem__(self, index: int) -> tuple[tuple[Tensor, Tensor], int]:
         sample, label = self.items[index]
         image, labels = sample.read(self.size)
-        mask = one_class(labels, sample.classes.index(self.classes[label]) + 1)
+        mask = isolate_class(labels, sample.classes.index(self.classes[label]) + 1)
         return (torch.tensor(image).permute(2, 0, 1), torch.from_numpy(mask)), label

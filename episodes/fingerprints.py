@@ -31,11 +31,11 @@ CERTAIN_COPY = 0.01
 
 def take_fingerprints(images: Sequence[Sample | Scene]) -> np.ndarray:
     """→ [images, LENGTH] float16"""
-    taken = in_threads(lambda image: fingerprint(_read_small(image)), images, "Taking fingerprints")
+    taken = in_threads(lambda image: take_fingerprint(_read_small(image)), images, "Taking fingerprints")
     return np.array(list(taken), np.float16).reshape(-1, LENGTH)
 
 
-def fingerprint(image: np.ndarray) -> np.ndarray:
+def take_fingerprint(image: np.ndarray) -> np.ndarray:
     """SIDE×SIDE×3 uint8 → [LENGTH]"""
     frequencies = np.arange(BANDS + 1)
     cosines = np.cos(np.pi * np.outer(frequencies, np.arange(SIDE) + 0.5) / SIDE) * np.sqrt(2 / SIDE)
@@ -44,7 +44,7 @@ def fingerprint(image: np.ndarray) -> np.ndarray:
     bands = [spectrum[:, band_of == band].ravel() for band in frequencies[1:]]
     # Resizing weakens a whole band alike, so each is scaled to the same strength.
     pattern = np.concatenate([band / np.hypot(np.linalg.norm(band), NOISE) for band in bands]) / np.sqrt(BANDS)
-    return np.concatenate([image.mean(axis=(0, 1)) / 255, _mixtures(len(pattern)) @ pattern])
+    return np.concatenate([image.mean(axis=(0, 1)) / 255, _draw_mixtures(len(pattern)) @ pattern])
 
 
 def find_copies(fingerprints: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -70,7 +70,7 @@ def _read_small(image: Sample | Scene) -> np.ndarray:
 
 
 @cache
-def _mixtures(inputs: int) -> np.ndarray:
+def _draw_mixtures(inputs: int) -> np.ndarray:
     """They keep distances about as they are. Unlike NumPy's newer generators, this one's stream is frozen."""
     count = LENGTH - 3
     return np.random.RandomState(0).standard_normal((count, inputs)) / np.sqrt(count)

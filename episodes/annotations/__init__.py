@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from episodes.annotations import coco, labelme, mask_files, yolo
-from episodes.annotations.base import Annotated, Format, ReadingOptions, json_files
-from episodes.annotations.intensity_scales import on_own_scale
+from episodes.annotations.base import Annotated, Format, ReadingOptions, list_json_files
+from episodes.annotations.intensity_scales import apply_own_scale
 from episodes.annotations.shares import describe_shares
 from episodes.annotations.splits import split_folders
 from episodes.dataset import Skipped, Split
@@ -37,17 +37,17 @@ def read_annotated(
     If `classes.txt` gives index 0 a name other than background, it is a class too.
     More than `max_images` are refused without reading them all. Of a whole export, the train folder is read.
     """
-    return on_own_scale(_read(Path(path), ReadingOptions(options, max_images)))
+    return apply_own_scale(_read(Path(path), ReadingOptions(options, max_images)))
 
 
 def _read(path: Path, options: ReadingOptions) -> Annotated:
     for layout in FORMATS:
         if layout.matches(path):
             return layout.read(path, options)
-    folder = yolo.folder_of_settings(path)
+    folder = yolo.find_export_folder(path)
     if parts := split_folders(folder, is_annotated):
         return _read_one_part(folder, parts, options)
-    for file in json_files(path):
+    for file in list_json_files(path):
         read_json(file)  # A broken file is the likelier cause than a wrong folder.
     problem = "holds no labelled images in a known layout" if path.exists() else "does not exist"
     layouts = "\n".join(f"  {layout}" for layout in LAYOUTS)

@@ -12,7 +12,7 @@ import numpy as np
 
 from episodes.dataset import IGNORE, Dataset, Sample, Skipped
 from episodes.errors import InputError
-from episodes.files.listing import composed, files_ending, image_files, name_key, subfolders
+from episodes.files.listing import compose_accents, files_ending, image_files, list_subfolders, name_key
 from episodes.files.text import read_text
 from episodes.images import IntensityScale, read_image
 from episodes.label_options import LabelOptions
@@ -105,7 +105,7 @@ def skip_unannotated(image: Path | str) -> Skipped:
     return Skipped(str(image), f"it has no annotation; if it shows no class, {option} teaches it as background")
 
 
-def values_for(names: Mapping[int, str], samples: Iterable[Sample], path: Path) -> dict[str, int]:
+def choose_values(names: Mapping[int, str], samples: Iterable[Sample], path: Path) -> dict[str, int]:
     """The classes that are shown, and what a predicted mask holds for each: its own number, if all of those fit."""
     shown = {name for sample in samples for name in sample.classes}
     check_class_count(len(shown), path)
@@ -127,10 +127,10 @@ def build_dataset(path: Path, classes: Sequence[str], samples: Iterable[Sample],
 
 
 def sample_id(file: Path, root: Path) -> str:
-    return composed(file.relative_to(root).with_suffix("").as_posix())
+    return compose_accents(file.relative_to(root).with_suffix("").as_posix())
 
 
-def images_by_id(root: Path, images: Iterable[Path]) -> dict[str, Path]:
+def index_images(root: Path, images: Iterable[Path]) -> dict[str, Path]:
     """Keyed by the `name_key` of each image's id, which is all that ties it to its labels."""
     found: dict[str, Path] = {}
     for image in images:
@@ -140,32 +140,32 @@ def images_by_id(root: Path, images: Iterable[Path]) -> dict[str, Path]:
     return found
 
 
-def folders_named(path: Path, names: Sequence[str]) -> list[Path]:
+def find_subfolders(path: Path, names: Sequence[str]) -> list[Path]:
     """The subfolders with these names in any letter case, in the order of the names."""
-    present = subfolders(path) if path.is_dir() else []
+    present = list_subfolders(path) if path.is_dir() else []
     return [folder for name in names for folder in present if name_key(folder.name) == name]
 
 
-def json_files(path: Path) -> list[Path]:
+def list_json_files(path: Path) -> list[Path]:
     """The file itself, or the JSON files in a folder and in the subfolders where tools put them."""
     if not path.is_dir():
         return [path] if path.is_file() and path.suffix.lower() == ".json" else []
-    folders = [path, *folders_named(path, ("annotations", "labels", "json", *IMAGE_FOLDERS))]
+    folders = [path, *find_subfolders(path, ("annotations", "labels", "json", *IMAGE_FOLDERS))]
     return [file for folder in folders for file in files_ending(folder, (".json",))]
 
 
 def has_keys(file: Path, *keys: str) -> bool:
     """Whether a JSON file has these keys at any depth, without parsing it."""
-    content = _text_if_any(file)
+    content = _read_text_if_any(file)
     return all(re.search(rf'"{key}"\s*:', content) for key in keys)
 
 
 def mentions(file: Path, text: str) -> bool:
     """Whether a JSON file holds this string, without parsing it."""
-    return f'"{text}"' in _text_if_any(file)
+    return f'"{text}"' in _read_text_if_any(file)
 
 
-def _text_if_any(file: Path) -> str:
+def _read_text_if_any(file: Path) -> str:
     try:
         return read_text(file, errors="replace")
     except InputError:

@@ -12,63 +12,63 @@ from episodes.annotations.base import (
     ImageFinder,
     ReadingOptions,
     build_dataset,
-    folders_named,
+    choose_values,
+    find_subfolders,
     has_keys,
-    json_files,
+    list_json_files,
     reporting_malformed,
     skip_unannotated,
-    values_for,
 )
 from episodes.annotations.regions import (
     Region,
     RegionSample,
     Shape,
-    box_region,
-    classes_among,
-    polygon_region,
-    run_length_region,
+    list_classes_among,
+    make_box_region,
+    make_polygon_region,
+    make_run_length_region,
 )
 from episodes.errors import InputError
-from episodes.files.listing import composed, name_key, real_path
+from episodes.files.listing import compose_accents, name_key, real_path
 from episodes.files.text import read_json
 from episodes.images import image_shape
 from episodes.masks import check_same_shape
 
 LAYOUTS = ("COCO:     one JSON file, with the images beside it or in images/",)
 
-Entry = dict[str, Any]
+JsonObject = dict[str, Any]
 
 
 def matches(path: Path) -> bool:
-    return bool(coco_files(path))
+    return bool(list_coco_files(path))
 
 
-def coco_files(path: Path) -> list[Path]:
-    return [file for file in json_files(path) if has_keys(file, "images", "annotations")]
+def list_coco_files(path: Path) -> list[Path]:
+    return [file for file in list_json_files(path) if has_keys(file, "images", "annotations")]
 
 
-def subset_names(file: Path) -> list[str]:
+def guess_subset_names(file: Path) -> list[str]:
     """What the file's name may call its images: `instances_batch_1.json` gives `batch_1` and `1`, longest first."""
     stem = name_key(file.stem)
     return [stem, *(stem[gap.end() :] for gap in re.finditer("_", stem))]
 
 
 def read(path: Path, options: ReadingOptions) -> Annotated:
-    file, *others = coco_files(path)
+    file, *others = list_coco_files(path)
     if others:
         raise InputError(f"{path} holds several COCO files, {file.name} and {others[0].name}. Name the file to read.")
     content = read_json(file)
     with reporting_malformed(file, "COCO"):
-        names = _category_names(content["categories"], options.labels.ignore_index)
-        annotations = _annotations_by_image(content, names, file)
-        taught: list[Entry] = []
-        left_out: list[Entry] = []
+        names = _name_categories(content["categories"], options.labels.ignore_index)
+        annotations = _group_annotations(content, names, file)
+        taught: list[JsonObject] = []
+        left_out: list[JsonObject] = []
         for entry in content["images"]:
             is_taught = str(entry["id"]) in annotations or options.labels.unannotated_as_background
             (taught if is_taught else left_out).append(entry)
         options.check_count(len(taught), file)
 
-        finder, folders = ImageFinder(), _image_folders(file)
+        finder, folders = ImageFinder(), _list_image_folders(file)
         samples: dict[Path, RegionSample] = {}
         for entry in taught:
             image = finder.find(entry["file_name"], folders)
@@ -76,28 +76,28 @@ def read(path: Path, options: ReadingOptions) -> Annotated:
                 raise InputError(f"{file} labels {entry['file_name']}, which was not found. Put it in {file.parent}.")
             if image in samples:
                 raise InputError(f"{file} lists two images that are both {image}. Give each its own file name.")
-            samples[image] = _sample(entry, annotations.get(str(entry["id"]), []), names, image, file)
+            samples[image] = _make_sample(entry, annotations.get(str(entry["id"]), []), names, image, file)
         skipped = [skip_unannotated(entry["file_name"]) for entry in left_out]
         unused_images = [image for item in skipped if (image := finder.find(item.what, folders))]
 
     # Roboflow lists an unused parent category, often under the name of one that is used.
     used = {int(annotation["category_id"]) for group in annotations.values() for annotation in group}
-    values = values_for({number: names[number] for number in used}, samples.values(), file)
+    values = choose_values({number: names[number] for number in used}, samples.values(), file)
     dataset = build_dataset(path, list(values), samples.values(), skipped)
     return Annotated(dataset, tuple(values.values()), None, (file, *samples, *unused_images))
 
 
-def _category_names(categories: list[Entry], ignore_index: int | None) -> dict[int, str]:
+def _name_categories(categories: list[JsonObject], ignore_index: int | None) -> dict[int, str]:
     names = {}
     for category in sorted(categories, key=lambda category: int(category["id"])):
-        number, name = int(category["id"]), composed(str(category["name"] or "")).strip()
+        number, name = int(category["id"]), compose_accents(str(category["name"] or "")).strip()
         if not name:
             raise ValueError(f"category {number} has no name")
         names[number] = IGNORED_SHAPE if number == ignore_index else name
     return names
 
 
-def _annotations_by_image(content: Entry, names: dict[int, str], file: Path) -> dict[str, list[Entry]]:
+def _group_annotations(content: JsonObject, names: dict[int, str], file: Path) -> dict[str, list[JsonObject]]:
     """The annotations that mark some part of an image. Images that have none are absent."""
     if any("segments_info" in annotation for annotation in content["annotations"]):
         raise InputError(f"{file} is panoptic COCO, which is not read. Export COCO instances, or segmentation masks.")
@@ -121,24 +121,26 @@ def _annotations_by_image(content: Entry, names: dict[int, str], file: Path) -> 
     return dict(by_image)
 
 
-def _image_folders(file: Path) -> list[Path]:
+def _list_image_folders(file: Path) -> list[Path]:
     """Beside the file first; then where `annotations/instances_val2017.json` keeps them, in `val2017/`."""
     folders = []
     for root in (file.parent, real_path(file.parent).parent):
-        for base in (root, *folders_named(root, (*IMAGE_FOLDERS, "data"))):
-            folders += [*folders_named(base, subset_names(file)), base]
+        for base in (root, *find_subfolders(root, (*IMAGE_FOLDERS, "data"))):
+            folders += [*find_subfolders(base, guess_subset_names(file)), base]
     return folders
 
 
-def _sample(entry: Entry, annotations: list[Entry], names: dict[int, str], image: Path, file: Path) -> RegionSample:
+def _make_sample(
+    entry: JsonObject, annotations: list[JsonObject], names: dict[int, str], image: Path, file: Path
+) -> RegionSample:
     shape = image_shape(image)
     if entry.get("height") and entry.get("width"):
         check_same_shape(shape, (int(entry["height"]), int(entry["width"])), image, f"The labelling in {file}")
-    found = (_region(each, names[int(each["category_id"])], shape, image, file) for each in annotations)
+    found = (_make_region(each, names[int(each["category_id"])], shape, image, file) for each in annotations)
     regions = tuple(region for region in found if region)
     return RegionSample(
-        id=composed(entry["file_name"]).replace("\\", "/"),
-        classes=classes_among(regions, names.values()),
+        id=compose_accents(entry["file_name"]).replace("\\", "/"),
+        classes=list_classes_among(regions, names.values()),
         image=image,
         file=file,
         shape=shape,
@@ -146,14 +148,14 @@ def _sample(entry: Entry, annotations: list[Entry], names: dict[int, str], image
     )
 
 
-def _region(annotation: Entry, name: str, shape: Shape, image: Path, file: Path) -> Region | None:
+def _make_region(annotation: JsonObject, name: str, shape: Shape, image: Path, file: Path) -> Region | None:
     segmentation, region = annotation.get("segmentation"), None
     if segmentation and isinstance(segmentation, dict):
         check_same_shape(shape, tuple(map(int, segmentation["size"])), image, f"A mask in {file}")
-        return run_length_region(name, segmentation["counts"], shape, image)
+        return make_run_length_region(name, segmentation["counts"], shape, image)
     if segmentation:
         outlines = segmentation if isinstance(segmentation[0], list) else [segmentation]
-        region = polygon_region(name, outlines, shape, image)
+        region = make_polygon_region(name, outlines, shape, image)
     if region is None and annotation.get("bbox"):
-        return box_region(annotation["bbox"], shape, image)
+        return make_box_region(annotation["bbox"], shape, image)
     return region

@@ -17,16 +17,16 @@ from episodes.annotations.base import (
     ImageFinder,
     ReadingOptions,
     build_dataset,
-    folders_named,
+    find_subfolders,
     has_keys,
     is_object,
-    json_files,
+    list_json_files,
     reporting_malformed,
     sample_id,
 )
 from episodes.dataset import Skipped
 from episodes.errors import InputError
-from episodes.files.listing import composed, image_files, name_key, natural
+from episodes.files.listing import compose_accents, image_files, name_key, natural
 from episodes.files.text import read_json
 from episodes.images import image_shape, read_image
 from episodes.images.decoding import reporting_damage
@@ -46,7 +46,7 @@ _FEWEST_POINTS = {
 
 
 @dataclass(frozen=True)
-class _Shape:
+class _DrawnShape:
     name: str
     kind: str
     points: list[tuple[float, float]]
@@ -65,7 +65,7 @@ class LabelMeSample(AnnotatedSample):
     def read_picture(self, size: int | None) -> np.ndarray:
         if self.image != self.file:
             return super().read_picture(size)
-        return read_image(_embedded(read_json(self.file)["imageData"], self.file), size, self.scale)
+        return read_image(_decode_embedded(read_json(self.file)["imageData"], self.file), size, self.scale)
 
     def read_labels(self) -> np.ndarray:
         shapes = self._read_shapes()
@@ -73,13 +73,13 @@ class LabelMeSample(AnnotatedSample):
 
     def read_objects(self) -> np.ndarray:
         shapes = self._read_shapes()
-        return self._paint(shapes, _object_ids(shapes), "I")
+        return self._paint(shapes, _number_objects(shapes), "I")
 
-    def _read_shapes(self) -> list[_Shape]:
+    def _read_shapes(self) -> list[_DrawnShape]:
         with reporting_malformed(self.file, "LabelMe"):
-            return _shapes(read_json(self.file), self.file)
+            return _parse_shapes(read_json(self.file), self.file)
 
-    def _paint(self, shapes: list[_Shape], values: list[int], mode: str) -> np.ndarray:
+    def _paint(self, shapes: list[_DrawnShape], values: list[int], mode: str) -> np.ndarray:
         canvas = Image.new(mode, self.shape[::-1])
         with reporting_malformed(self.file, "LabelMe"):
             for shape, value in zip(shapes, values, strict=True):
@@ -88,25 +88,27 @@ class LabelMeSample(AnnotatedSample):
 
 
 def matches(path: Path) -> bool:
-    return any(has_keys(file, "shapes") and not has_keys(file, "images", "annotations") for file in json_files(path))
+    return any(
+        has_keys(file, "shapes") and not has_keys(file, "images", "annotations") for file in list_json_files(path)
+    )
 
 
 def read(path: Path, options: ReadingOptions) -> Annotated:
     root = path if path.is_dir() else path.parent
-    image_folders = [root, *folders_named(root, IMAGE_FOLDERS)]
+    image_folders = [root, *find_subfolders(root, IMAGE_FOLDERS)]
     pictures = [image for folder in image_folders for image in image_files(folder)]
     by_stem = {name_key(image.stem): image for image in pictures}
     finder, samples, skipped = ImageFinder(), list[LabelMeSample](), []
-    for file in json_files(path):
+    for file in list_json_files(path):
         content = read_json(file)
         if not isinstance(content, dict) or "shapes" not in content:
             skipped.append(Skipped(str(file), "it is no LabelMe file"))
             continue
         options.check_count(len(samples) + 1, path)
         with reporting_malformed(file, "LabelMe"):
-            names = {shape.name for shape in _shapes(content, file) if is_object(shape.name)}
+            names = {shape.name for shape in _parse_shapes(content, file) if is_object(shape.name)}
             named = finder.find(content.get("imagePath") or "", [file.parent, *image_folders])
-            image, shape = _picture(content, file, named, by_stem.get(name_key(file.stem)))
+            image, shape = _find_picture(content, file, named, by_stem.get(name_key(file.stem)))
         classes = tuple(sorted(names, key=_name_order))
         samples.append(LabelMeSample(id=sample_id(file, root), classes=classes, image=image, file=file, shape=shape))
 
@@ -126,7 +128,7 @@ def _name_order(name: str) -> tuple[list[str | int], str]:
     return natural(name), name
 
 
-def _picture(
+def _find_picture(
     content: dict[str, Any], file: Path, named: Path | None, namesake: Path | None
 ) -> tuple[Path, tuple[int, int]]:
     """The file that holds the picture, and its shape.
@@ -140,7 +142,7 @@ def _picture(
     renamed = name_key(PureWindowsPath(content.get("imagePath") or "").stem) != name_key(file.stem)
     image = (namesake or named) if renamed else (named or namesake)
     if content.get("imageData") and (renamed or image is None or image_shape(image) != stated):
-        image, shape = file, read_image(_embedded(content["imageData"], file)).shape[:2]
+        image, shape = file, read_image(_decode_embedded(content["imageData"], file)).shape[:2]
     elif image is None:
         raise InputError(f"{file} labels {content.get('imagePath')}, which was not found. Put the image beside it.")
     else:
@@ -150,27 +152,27 @@ def _picture(
     return image, (shape[0], shape[1])
 
 
-def _embedded(data: str, file: Path) -> Image.Image:
+def _decode_embedded(data: str, file: Path) -> Image.Image:
     with reporting_damage(f"The image inside {file}"):
         image = Image.open(io.BytesIO(base64.b64decode(data)))
         image.load()
     return image
 
 
-def _shapes(content: dict[str, Any], file: Path) -> list[_Shape]:
+def _parse_shapes(content: dict[str, Any], file: Path) -> list[_DrawnShape]:
     shapes = []
     for number, entry in enumerate(content["shapes"], 1):
         kind = entry.get("shape_type") or "polygon"
         points = [(float(x), float(y)) for x, y in entry["points"]]
-        name = composed(str(entry["label"] if entry["label"] is not None else "")).strip()
-        if problem := _problem(name, kind, points):
+        name = compose_accents(str(entry["label"] if entry["label"] is not None else "")).strip()
+        if problem := _find_problem(name, kind, points):
             raise InputError(f"Shape {number} in {file} {problem}. Draw it again or delete it.")
         group = None if entry.get("group_id") in (None, "") else str(entry["group_id"])
-        shapes.append(_Shape(name, kind, points, entry["mask"] if kind == "mask" else None, group))
+        shapes.append(_DrawnShape(name, kind, points, entry["mask"] if kind == "mask" else None, group))
     return shapes
 
 
-def _problem(name: str, kind: str, points: list[tuple[float, float]]) -> str | None:
+def _find_problem(name: str, kind: str, points: list[tuple[float, float]]) -> str | None:
     if kind not in _FEWEST_POINTS:
         return f"is a {kind!r}, which is none of {', '.join(_FEWEST_POINTS)}"
     if len(points) < _FEWEST_POINTS[kind] or not np.isfinite(points).all():
@@ -178,7 +180,7 @@ def _problem(name: str, kind: str, points: list[tuple[float, float]]) -> str | N
     return None if name else "has no label"
 
 
-def _object_ids(shapes: list[_Shape]) -> list[int]:
+def _number_objects(shapes: list[_DrawnShape]) -> list[int]:
     ids: list[int] = []
     of_group: dict[tuple[str, str], int] = {}
     for number, shape in enumerate(shapes, start=1):
@@ -191,11 +193,11 @@ def _object_ids(shapes: list[_Shape]) -> list[int]:
     return ids
 
 
-def _draw(canvas: Image.Image, shape: _Shape, label: int, file: Path) -> None:
+def _draw(canvas: Image.Image, shape: _DrawnShape, label: int, file: Path) -> None:
     pen = ImageDraw.Draw(canvas)
     xs, ys = zip(*shape.points, strict=True)
     if shape.mask is not None:
-        stencil = Image.fromarray(read_binary_mask(_embedded(shape.mask, file)))
+        stencil = Image.fromarray(read_binary_mask(_decode_embedded(shape.mask, file)))
         canvas.paste(label, (int(min(xs)), int(min(ys))), stencil)
     elif shape.kind == "rectangle":
         pen.rectangle((min(xs), min(ys), max(xs), max(ys)), fill=label)

@@ -5,7 +5,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
-from episodes.annotations.base import IMAGE_FOLDERS, folders_named, has_keys, images_by_id, json_files, sample_id
+from episodes.annotations.base import IMAGE_FOLDERS, find_subfolders, has_keys, index_images, list_json_files, sample_id
 from episodes.errors import InputError
 from episodes.files.listing import IMAGE_SUFFIXES, files_ending, image_files, name_key, real_path
 
@@ -54,7 +54,7 @@ def pair_files(path: Path) -> Pairing:
     if layout is None:
         raise InputError(f"{path} holds no images with masks. Expected {LAYOUT}.")
     pictures, mask_files = _list_files(layout)
-    images = images_by_id(layout.images, pictures)
+    images = index_images(layout.images, pictures)
     if not images:
         raise InputError(f"{layout.images} holds no images. Put an image there for each mask in {layout.masks}.")
 
@@ -62,7 +62,7 @@ def pair_files(path: Path) -> Pairing:
     for mask in mask_files:
         key = name_key(sample_id(mask, layout.masks))
         endings = _MASK_ENDINGS if layout.masks == layout.images else ("", *_MASK_ENDINGS, *sorted(IMAGE_SUFFIXES))
-        masks[_image_key(key, endings, images)].append(mask)
+        masks[_find_image_key(key, endings, images)].append(mask)
     pairs, unannotated = {}, []
     for key, image in images.items():
         if len(masks[key]) > 1:
@@ -72,7 +72,7 @@ def pair_files(path: Path) -> Pairing:
         else:
             unannotated.append(image)
     if unannotated and not (layout.is_export and pairs):
-        raise _no_mask(unannotated[0], layout, masks[None])
+        raise _missing_mask_error(unannotated[0], layout, masks[None])
     return Pairing(layout.images, pairs, masks[None], unannotated)
 
 
@@ -88,13 +88,13 @@ def find_names_file(path: Path) -> Path | None:
 def _find_layout(path: Path) -> _Layout | None:
     if not path.is_dir():
         return None
-    if (images := folders_named(path, IMAGE_FOLDERS)) and (masks := _folder_of_masks(path, _MASK_FOLDERS)):
+    if (images := find_subfolders(path, IMAGE_FOLDERS)) and (masks := _find_mask_folder(path, _MASK_FOLDERS)):
         return _Layout(images[0], masks, is_export=False)
-    if masks := _folder_of_masks(path, _VOC_MASK_FOLDERS):
-        images = folders_named(path, ("jpegimages", *IMAGE_FOLDERS))
+    if masks := _find_mask_folder(path, _VOC_MASK_FOLDERS):
+        images = find_subfolders(path, ("jpegimages", *IMAGE_FOLDERS))
         return _Layout(images[0] if images else path / "JPEGImages", masks, is_export=True)
     # Beside LabelMe or COCO files, masks are copies that were made from those.
-    if _masks_beside_images(path) and not any(map(_has_outlines, json_files(path))):
+    if _list_masks_beside_images(path) and not any(map(_has_outlines, list_json_files(path))):
         return _Layout(path, path, is_export=True)
     return None
 
@@ -103,8 +103,8 @@ def _has_outlines(file: Path) -> bool:
     return has_keys(file, "shapes") or has_keys(file, "annotations")
 
 
-def _folder_of_masks(path: Path, names: tuple[str, ...]) -> Path | None:
-    for folder in folders_named(path, names):
+def _find_mask_folder(path: Path, names: tuple[str, ...]) -> Path | None:
+    for folder in find_subfolders(path, names):
         if image_files(folder, recursive=True) and not _is_panoptic(folder):
             return folder
     return None
@@ -115,11 +115,11 @@ def _is_panoptic(folder: Path) -> bool:
     return any(has_keys(file, "segments_info") for file in files_ending(folder, (".json",)))
 
 
-def _masks_beside_images(folder: Path) -> list[Path]:
+def _list_masks_beside_images(folder: Path) -> list[Path]:
     """The files named like another and then `_mask` or the like."""
     files = image_files(folder)
     stems = {name_key(file.stem) for file in files}
-    return [file for file in files if _image_key(name_key(file.stem), _MASK_ENDINGS, stems)]
+    return [file for file in files if _find_image_key(name_key(file.stem), _MASK_ENDINGS, stems)]
 
 
 def _list_files(layout: _Layout) -> tuple[list[Path], list[Path]]:
@@ -128,17 +128,17 @@ def _list_files(layout: _Layout) -> tuple[list[Path], list[Path]]:
         images = image_files(layout.images, recursive=True) if layout.images.is_dir() else []
         return images, image_files(layout.masks, recursive=True)
     files = image_files(layout.images)
-    paired = set(_masks_beside_images(layout.images))
+    paired = set(_list_masks_beside_images(layout.images))
     masks = {file for file in files if file in paired or name_key(file.stem).endswith("_mask")}
     return [file for file in files if file not in masks], [file for file in files if file in masks]
 
 
-def _image_key(mask_key: str, endings: tuple[str, ...], images: Container[str]) -> str | None:
+def _find_image_key(mask_key: str, endings: tuple[str, ...], images: Container[str]) -> str | None:
     stems = (mask_key.removesuffix(ending) for ending in endings if mask_key.endswith(ending))
     return next((stem for stem in stems if stem in images), None)
 
 
-def _no_mask(image: Path, layout: _Layout, spare_masks: list[Path]) -> InputError:
+def _missing_mask_error(image: Path, layout: _Layout, spare_masks: list[Path]) -> InputError:
     wanted = f"{layout.masks / sample_id(image, layout.images)}.png"
     if spare_masks:
         return InputError(

@@ -46,10 +46,10 @@ class RegionSample(AnnotatedSample):
         """Run by run, since `rle.decode` would make a whole image for each region."""
         columns: np.ndarray = np.zeros(self.shape[::-1], dtype)
         pixels = columns.reshape(-1)
-        layers = sorted(zip(self.regions, values, strict=True), key=lambda layer: _depth(layer[0]))
+        layers = sorted(zip(self.regions, values, strict=True), key=lambda layer: _rank_for_painting(layer[0]))
         with reporting_malformed(self.file, "annotation"):
             for region, value in layers:
-                runs = _decompressed(region.counts)
+                runs = _decompress(region.counts)
                 _check_runs(runs, self.shape, self.image)
                 ends = list(accumulate(runs))
                 for start, stop in zip(ends[::2], ends[1::2], strict=False):
@@ -57,7 +57,7 @@ class RegionSample(AnnotatedSample):
         return np.ascontiguousarray(columns.T)
 
 
-def polygon_region(name: str, outlines: Iterable[Sequence[float]], shape: Shape, image: Path) -> Region | None:
+def make_polygon_region(name: str, outlines: Iterable[Sequence[float]], shape: Shape, image: Path) -> Region | None:
     """One object from outlines of x, y, x, y, … in pixels. None if they cover no pixel."""
     flat = [np.ravel(np.array(outline, float)) for outline in outlines]
     polygons = [points for points in flat if len(points) >= 6]  # pycocotools takes four numbers for a box.
@@ -67,36 +67,36 @@ def polygon_region(name: str, outlines: Iterable[Sequence[float]], shape: Shape,
     if not polygons:
         return None
     merged = rle.merge(rle.frPyObjects([points.tolist() for points in polygons], *shape))
-    return _region(name, merged["counts"], shape)
+    return _make_region(name, merged["counts"], shape)
 
 
-def box_region(box: Sequence[float], shape: Shape, image: Path) -> Region | None:
+def make_box_region(box: Sequence[float], shape: Shape, image: Path) -> Region | None:
     """Ignored pixels, since an object is somewhere among them. `box` is left, top, width and height."""
     left, top, width, height = map(float, box)
     right, bottom = left + width, top + height
-    region = polygon_region(IGNORED_SHAPE, [[left, top, left, bottom, right, bottom, right, top]], shape, image)
+    region = make_polygon_region(IGNORED_SHAPE, [[left, top, left, bottom, right, bottom, right, top]], shape, image)
     return region and Region(region.name, region.counts, region.area, is_box=True)
 
 
-def run_length_region(name: str, counts: str | Sequence[int], shape: Shape, image: Path) -> Region | None:
+def make_run_length_region(name: str, counts: str | Sequence[int], shape: Shape, image: Path) -> Region | None:
     if isinstance(counts, str):
-        return _region(name, counts.encode(), shape)
+        return _make_region(name, counts.encode(), shape)
     runs = [int(run) for run in counts]
     _check_runs(runs, shape, image)
-    return _region(name, rle.frPyObjects({"size": list(shape), "counts": runs}, *shape)["counts"], shape)
+    return _make_region(name, rle.frPyObjects({"size": list(shape), "counts": runs}, *shape)["counts"], shape)
 
 
-def classes_among(regions: Iterable[Region], order: Iterable[str]) -> tuple[str, ...]:
+def list_classes_among(regions: Iterable[Region], order: Iterable[str]) -> tuple[str, ...]:
     shown = {region.name for region in regions if is_object(region.name)}
     return tuple(dict.fromkeys(name for name in order if name in shown))
 
 
-def _region(name: str, counts: bytes, shape: Shape) -> Region | None:
+def _make_region(name: str, counts: bytes, shape: Shape) -> Region | None:
     area = int(rle.area({"size": list(shape), "counts": counts}))
     return Region(name, counts, area) if area else None
 
 
-def _depth(region: Region) -> tuple[bool, int]:
+def _rank_for_painting(region: Region) -> tuple[bool, int]:
     """Boxes go underneath; then large before small, so that a small object on a large one stays visible."""
     return not region.is_box, -region.area
 
@@ -106,7 +106,7 @@ def _check_runs(runs: Sequence[int], shape: Shape, image: Path) -> None:
         raise ValueError(f"the run lengths of a mask do not add up to the pixels of {image.name}")
 
 
-def _decompressed(counts: bytes) -> list[int]:
+def _decompress(counts: bytes) -> list[int]:
     """The run lengths in COCO's string, for which pycocotools has no function.
 
     Counted from "0", each character holds five bits of a signed number, lowest first, and a sixth that says whether

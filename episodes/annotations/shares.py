@@ -13,10 +13,10 @@ def describe_shares(classes: Sequence[str], pixels: Sequence[int], background: i
     """
     total = sum(pixels) + background + ignored
     counts = [*zip(classes, pixels, strict=True), ("background", background), ("ignored", ignored)]
-    return [f"{name}: {_share(count, total)} of the pixels" for name, count in counts]
+    return [f"{name}: {_spell_share(count, total)} of the pixels" for name, count in counts]
 
 
-def _share(count: int, total: int) -> str:
+def _spell_share(count: int, total: int) -> str:
     if count == 0:
         return "none"
     percent = 100 * count / total

@@ -13,18 +13,25 @@ from episodes.annotations.base import (
     Annotated,
     ReadingOptions,
     build_dataset,
-    folders_named,
-    images_by_id,
+    choose_values,
+    find_subfolders,
+    index_images,
     reporting_malformed,
     sample_id,
     skip_unannotated,
-    values_for,
 )
-from episodes.annotations.regions import Region, RegionSample, Shape, box_region, classes_among, polygon_region
+from episodes.annotations.regions import (
+    Region,
+    RegionSample,
+    Shape,
+    list_classes_among,
+    make_box_region,
+    make_polygon_region,
+)
 from episodes.dataset import Skipped
 from episodes.errors import InputError
-from episodes.files.listing import composed, files_ending, image_files, name_key, subfolders
-from episodes.files.locate import folders_above
+from episodes.files.listing import compose_accents, files_ending, image_files, list_subfolders, name_key
+from episodes.files.locate import list_folders_above
 from episodes.files.text import read_text
 from episodes.images import image_shape
 from episodes.masks.class_names import read_names
@@ -60,12 +67,12 @@ def matches(path: Path) -> bool:
 def read(path: Path, options: ReadingOptions) -> Annotated:
     folders = _find_folders(path)
     assert folders is not None
-    images = images_by_id(
+    images = index_images(
         folders.images, image_files(folders.images, recursive=True) if folders.images.is_dir() else []
     )
     if not images:
         raise InputError(f"{folders.images} holds no images for {folders.labels}. Export again, with the images.")
-    label_files = {name_key(sample_id(file, folders.labels)): file for file in _label_files(folders.labels)}
+    label_files = {name_key(sample_id(file, folders.labels)): file for file in _list_label_files(folders.labels)}
     names_file = _find_names_file(folders)
     listed = _read_class_names(names_file) if names_file else None
 
@@ -90,68 +97,68 @@ def read(path: Path, options: ReadingOptions) -> Annotated:
             name = f"class {number}" if listed is None else listed[number]
             names[number] = IGNORED_SHAPE if number == options.labels.ignore_index else name
     names = dict(sorted(names.items()))
-    samples = [_sample(images[key], label_files.get(key), own, names, folders) for key, own in lines.items()]
+    samples = [_make_sample(images[key], label_files.get(key), own, names, folders) for key, own in lines.items()]
 
     # In a mask 0 is the background, so YOLO's class 0 is 1 there.
-    values = values_for({number + 1: name for number, name in names.items()}, samples, path)
+    values = choose_values({number + 1: name for number, name in names.items()}, samples, path)
     files = (*images.values(), *label_files.values(), *([names_file] if names_file else []))
     return Annotated(build_dataset(path, list(values), samples, skipped), tuple(values.values()), None, files)
 
 
-def folder_of_settings(path: Path) -> Path:
+def find_export_folder(path: Path) -> Path:
     """YOLO's own tools are given data.yaml, which here stands for its folder."""
     return path.parent if path.suffix.lower() in _YAML and path.is_file() else path
 
 
 def _find_folders(path: Path) -> _Folders | None:
-    path = folder_of_settings(path)
+    path = find_export_folder(path)
     if not path.is_dir():
         return None
-    for folders in _candidates(path):
-        if folders.labels.is_dir() and _label_files(folders.labels):
+    for folders in _list_candidates(path):
+        if folders.labels.is_dir() and _list_label_files(folders.labels):
             return folders
-    return _darknet_folders(path)
+    return _find_darknet_folders(path)
 
 
-def _candidates(path: Path) -> list[_Folders]:
+def _list_candidates(path: Path) -> list[_Folders]:
     """`path` may hold images/ and labels/, or be one subset of them, such as images/train."""
     candidates = []
-    for labels in folders_named(path, ("labels",)):
-        images = next(iter(folders_named(path, IMAGE_FOLDERS)), path / "images")
+    for labels in find_subfolders(path, ("labels",)):
+        images = next(iter(find_subfolders(path, IMAGE_FOLDERS)), path / "images")
         candidates.append(_Folders(path, images, labels))
-    subset = folders_above(path, 0)[0]
+    subset = list_folders_above(path, 0)[0]
     if name_key(subset.parent.name) in IMAGE_FOLDERS:
         root = subset.parent.parent
-        candidates += [_Folders(root, path, labels / subset.name) for labels in folders_named(root, ("labels",))]
+        candidates += [_Folders(root, path, labels / subset.name) for labels in find_subfolders(root, ("labels",))]
     return candidates
 
 
-def _darknet_folders(path: Path) -> _Folders | None:
+def _find_darknet_folders(path: Path) -> _Folders | None:
     """Each text file lies beside its image. Only a list of names tells such files from captions."""
-    if not _name_lists(path):
+    if not _find_name_lists(path):
         return None
-    for folder in (path, *(each for each in subfolders(path) if each.name.startswith("obj_"))):
+    for folder in (path, *(each for each in list_subfolders(path) if each.name.startswith("obj_"))):
         stems = {file.stem for file in files_ending(folder, (".txt",))}
         if any(image.stem in stems for image in image_files(folder)):
             return _Folders(path, folder, folder)
     return None
 
 
-def _label_files(folder: Path) -> list[Path]:
+def _list_label_files(folder: Path) -> list[Path]:
     return [file for file in files_ending(folder, (".txt",), recursive=True) if name_key(file.name) not in _NAME_LISTS]
 
 
-def _name_lists(folder: Path) -> list[Path]:
+def _find_name_lists(folder: Path) -> list[Path]:
     return [file for file in files_ending(folder, (".txt", ".names", ".labels")) if name_key(file.name) in _NAME_LISTS]
 
 
 def _find_names_file(folders: _Folders) -> Path | None:
-    for folder in (folders.labels, *folders_above(folders.root, 1)):
+    for folder in (folders.labels, *list_folders_above(folders.root, 1)):
         settings = [file for file in files_ending(folder, _YAML) if "names" in read_text(file, errors="replace")]
         settings = [file for file in settings if name_key(file.stem) == "data"] or settings
         if len(settings) > 1:
             raise InputError(f"{settings[0]} and {settings[1]} both name classes. Rename the right one to data.yaml.")
-        if found := settings or _name_lists(folder):
+        if found := settings or _find_name_lists(folder):
             return found[0]
     return None
 
@@ -169,7 +176,7 @@ def _read_class_names(file: Path) -> dict[int, str]:
             raise InputError(f"{file} is for key points, not outlines. Export it as YOLO segmentation.")
         listed = settings["names"]
         numbered = enumerate(listed) if isinstance(listed, list) else listed.items()
-        names = {int(number): composed(name).strip() for number, name in numbered}
+        names = {int(number): compose_accents(name).strip() for number, name in numbered}
         if "" in names.values():
             raise ValueError("a class has no name")
     return names
@@ -200,15 +207,15 @@ def _parse_line(text: str) -> _Line | None:
     return _Line(int(number), coordinates) if is_class_number and is_shape and is_scaled else None
 
 
-def _sample(
+def _make_sample(
     image: Path, file: Path | None, lines: list[_Line], names: dict[int, str], folders: _Folders
 ) -> RegionSample:
     shape = image_shape(image)
-    found = (_region(line, names[line.number], shape, image) for line in lines)
+    found = (_make_region(line, names[line.number], shape, image) for line in lines)
     regions = tuple(region for region in found if region)
     return RegionSample(
         id=sample_id(image, folders.images),
-        classes=classes_among(regions, names.values()),
+        classes=list_classes_among(regions, names.values()),
         image=image,
         file=file or image,
         shape=shape,
@@ -216,9 +223,9 @@ def _sample(
     )
 
 
-def _region(line: _Line, name: str, shape: Shape, image: Path) -> Region | None:
+def _make_region(line: _Line, name: str, shape: Shape, image: Path) -> Region | None:
     points = np.reshape(line.coordinates, (-1, 2)) * shape[::-1]
     if len(line.coordinates) > _BOX_NUMBERS:
-        return polygon_region(name, [points.ravel().tolist()], shape, image)
+        return make_polygon_region(name, [points.ravel().tolist()], shape, image)
     centre, sides = points
-    return box_region([*(centre - sides / 2), *sides], shape, image)
+    return make_box_region([*(centre - sides / 2), *sides], shape, image)

@@ -12,11 +12,11 @@ FULL_TURN = 180
 LEVELS = np.arange(256)
 
 
-def coin(random: np.random.Generator) -> bool:
+def toss_coin(random: np.random.Generator) -> bool:
     return random.random() < 0.5
 
 
-def bilateral(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def filter_bilaterally(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     # From 1, because OpenCV takes a diameter of 0 to mean a huge, slow window.
     diameter = int(random.integers(1, LARGEST_BILATERAL_DIAMETER, endpoint=True))
     return cv2.bilateralFilter(image, diameter, BILATERAL_SIGMA, BILATERAL_SIGMA)
@@ -26,13 +26,13 @@ def blur(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return cv2.GaussianBlur(image, (0, 0), random.uniform(0.15, 1.3))
 
 
-def photo_aug(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def apply_photo_aug(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """ReVT's PhotoAug. Unlike in `jitter`, brightness adds and contrast pivots on black."""
-    offset = random.uniform(-32, 32) if coin(random) else 0.0
-    saturation = random.uniform(0.5, 1.5) if coin(random) else 1.0
-    hue = int(random.integers(-18, 18)) if coin(random) else 0
-    gain = random.uniform(0.5, 1.5) if coin(random) else 1.0
-    early_gain, late_gain = (gain, 1.0) if coin(random) else (1.0, gain)
+    offset = random.uniform(-32, 32) if toss_coin(random) else 0.0
+    saturation = random.uniform(0.5, 1.5) if toss_coin(random) else 1.0
+    hue = int(random.integers(-18, 18)) if toss_coin(random) else 0
+    gain = random.uniform(0.5, 1.5) if toss_coin(random) else 1.0
+    early_gain, late_gain = (gain, 1.0) if toss_coin(random) else (1.0, gain)
     image = scale_levels(scale_levels(image, offset=offset), early_gain)
     return scale_levels(shift_hsv(image, hue, saturation), late_gain)
 
@@ -43,8 +43,10 @@ def jitter(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     hue = int(random.integers(-18, 18, endpoint=True))
     steps: list[Callable[[np.ndarray], np.ndarray]] = [
         lambda x: scale_levels(x, brightness),
-        lambda x: scale_levels(x, contrast, (1 - contrast) * cv2.mean(_grey(x))[0]),
-        lambda x: cv2.addWeighted(x, saturation, cv2.cvtColor(_grey(x), cv2.COLOR_GRAY2RGB), 1 - saturation, 0),
+        lambda x: scale_levels(x, contrast, (1 - contrast) * cv2.mean(_convert_to_grey(x))[0]),
+        lambda x: cv2.addWeighted(
+            x, saturation, cv2.cvtColor(_convert_to_grey(x), cv2.COLOR_GRAY2RGB), 1 - saturation, 0
+        ),
         lambda x: shift_hsv(x, hue),
     ]
     for index in random.permutation(len(steps)):
@@ -65,5 +67,5 @@ def shift_hsv(image: np.ndarray, hue: int, saturation: float = 1.0) -> np.ndarra
     return cv2.cvtColor(cv2.LUT(cv2.cvtColor(image, cv2.COLOR_RGB2HSV), table.astype(np.uint8)), cv2.COLOR_HSV2RGB)
 
 
-def _grey(image: np.ndarray) -> np.ndarray:
+def _convert_to_grey(image: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)

@@ -22,22 +22,22 @@ class FractalBank:
         return BANK_SIZE
 
     def __getitem__(self, index: int) -> np.ndarray:
-        return fractal(self.bank_id, range(BANK_SIZE)[index])
+        return draw_fractal(self.bank_id, range(BANK_SIZE)[index])
 
 
 @lru_cache(BANK_SIZE)
-def fractal(bank_id: int, index: int) -> np.ndarray:
+def draw_fractal(bank_id: int, index: int) -> np.ndarray:
     """SIDE×SIDE×3 uint8, read-only because threads share it."""
     random = np.random.default_rng([bank_id, index])
-    hits, colour = _attractor(random)
+    hits, colour = _draw_attractor(random)
     opacity = np.sqrt(np.log1p(hits) / np.log1p(hits.max()))
-    planes = _stretch(opacity * colour + (1 - opacity) * _background(random) / 2)
+    planes = _stretch(opacity * colour + (1 - opacity) * _draw_background(random) / 2)
     picture = np.stack(list((planes * 255).round().astype(np.uint8)), axis=-1).reshape(SIDE, SIDE, 3)
     picture.flags.writeable = False
     return picture
 
 
-def _attractor(random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _draw_attractor(random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """How often each pixel is visited [SIDE²], and its visitors' mean colour [3, SIDE²]."""
     while True:
         pixels, choices = _walk(random)
@@ -61,27 +61,27 @@ def _walk(random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     before, after = np.exp(2j * np.pi * random.random((2, count)))
     # With points as complex numbers, rotation · diag(first, second) · rotation is p → direct·p + mirrored·conj(p).
     direct, mirrored = after * (first + second) / 2 * before, after * (first - second) / 2 * before.conj()
-    maps = np.array([direct, mirrored, _square_points(count, random)], np.complex64)
+    maps = np.array([direct, mirrored, _draw_square_points(count, random)], np.complex64)
     areas = np.abs(first * second)
     draws = random.random((STEPS, POINTS), np.float32)
     bounds = (areas.cumsum()[:-1] / areas.sum()).astype(np.float32)
     choices = (draws >= bounds[:, None, None]).sum(axis=0, dtype=np.uint8).astype(np.intp)
 
-    path, points = np.empty((STEPS, POINTS), np.complex64), _square_points(POINTS, random)
+    path, points = np.empty((STEPS, POINTS), np.complex64), _draw_square_points(POINTS, random)
     for step, chosen in enumerate(choices):
         direct, mirrored, shift = maps.take(chosen, axis=1)
         points = path[step] = direct * points + mirrored * points.conj() + shift
     settled = path[SETTLING_STEPS:].ravel()
-    column, row = np.floor(_to_percentiles(np.stack([settled.real, settled.imag])) * SIDE)
+    column, row = np.floor(_stretch_to_percentiles(np.stack([settled.real, settled.imag])) * SIDE)
     in_view = (np.minimum(row, column) >= 0) & (np.maximum(row, column) < SIDE)
     return np.where(in_view, row * SIDE + column, SIDE**2).astype(np.intp), choices
 
 
-def _square_points(count: int | np.integer, random: np.random.Generator) -> np.ndarray:
+def _draw_square_points(count: int | np.integer, random: np.random.Generator) -> np.ndarray:
     return random.uniform(-1, 1, 2 * count).astype(np.float32).view(np.complex64)
 
 
-def _background(random: np.random.Generator) -> np.ndarray:
+def _draw_background(random: np.random.Generator) -> np.ndarray:
     """[3, SIDE²]. White noise has a white spectrum, so the spectrum is drawn directly."""
     frequency = np.hypot(np.fft.fftfreq(SIDE)[:, None], np.fft.rfftfreq(SIDE)).astype(np.float32)
     frequency[0, 0] = np.inf
@@ -91,10 +91,10 @@ def _background(random: np.random.Generator) -> np.ndarray:
 
 
 def _stretch(rows: np.ndarray) -> np.ndarray:
-    return _to_percentiles(rows).clip(0, 1)
+    return _stretch_to_percentiles(rows).clip(0, 1)
 
 
-def _to_percentiles(rows: np.ndarray) -> np.ndarray:
+def _stretch_to_percentiles(rows: np.ndarray) -> np.ndarray:
     """Map each row's 1st to 99th percentile onto [0, 1]."""
     # A sample is precise enough. Its stride is prime, so that it favours no column and no point.
     sample = np.sort(rows[:, ::7])

@@ -27,14 +27,14 @@ def fit_size(shape: tuple[int, ...], size: int) -> tuple[int, int]:
     return max(SMALLEST_SIDE, round(height * scale)), max(SMALLEST_SIDE, round(width * scale))
 
 
-def window_at(corner: np.ndarray, extent: np.ndarray) -> Window:
+def place_window(corner: np.ndarray, extent: np.ndarray) -> Window:
     (top, left), (bottom, right) = corner.tolist(), (corner + extent).tolist()
     return slice(top, bottom), slice(left, right)
 
 
-def random_window(shape: tuple[int, ...], extent: np.ndarray, random: np.random.Generator) -> Window:
+def draw_window(shape: tuple[int, ...], extent: np.ndarray, random: np.random.Generator) -> Window:
     """A window of `extent` (height, width) at a uniform position."""
-    return window_at(random.integers(shape[:2] - extent + 1), extent)
+    return place_window(random.integers(shape[:2] - extent + 1), extent)
 
 
 def zoom(image: np.ndarray, window: Window, shape: tuple[int, int]) -> Image.Image:
@@ -57,6 +57,6 @@ def pad(image: np.ndarray, labels: np.ndarray, size: int) -> Pair:
     )
 
 
-def label_areas(labels: np.ndarray) -> np.ndarray:
+def count_label_areas(labels: np.ndarray) -> np.ndarray:
     """The number of pixels of each label below `IGNORE`."""
     return np.array(Image.fromarray(labels).histogram()[:IGNORE])

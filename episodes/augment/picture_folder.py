@@ -38,7 +38,7 @@ class PictureFolder:
             if path in self.damaged:
                 continue
             try:
-                picture = small_copy(path)
+                picture = read_small_copy(path)
             except InputError as error:
                 problems[path] = error
                 continue
@@ -50,7 +50,7 @@ class PictureFolder:
         raise InputError(f"{self.folder} holds no readable image to mix in. {fix}")
 
 
-def small_copy(path: Path) -> np.ndarray:
+def read_small_copy(path: Path) -> np.ndarray:
     """The image, reduced and kept on disk: thousands would not fit in memory, and a large one is slow to decode."""
     with reporting_damage(path):
         status = path.stat()

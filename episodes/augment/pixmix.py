@@ -8,8 +8,8 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from episodes.augment.colour import LEVELS, coin, photo_aug
-from episodes.augment.geometry import random_window
+from episodes.augment.colour import LEVELS, apply_photo_aug, toss_coin
+from episodes.augment.geometry import draw_window
 
 MOST_ROUNDS = 4
 BETA = 3
@@ -27,30 +27,30 @@ class MixingPictures(Protocol):
 
 def pixmix(image: np.ndarray, pictures: MixingPictures, random: np.random.Generator) -> np.ndarray:
     """H×W×3 uint8 in and out."""
-    start = photo_aug(image, random) if coin(random) else image
-    takes_picture = [coin(random) for _ in range(random.integers(MOST_ROUNDS + 1))]
+    start = apply_photo_aug(image, random) if toss_coin(random) else image
+    takes_picture = [toss_coin(random) for _ in range(random.integers(MOST_ROUNDS + 1))]
     if not takes_picture:
         return start
     # Two images in five need no picture, and so do not wait for one.
     if any(takes_picture):
-        picture = random_part(pictures[int(random.integers(len(pictures)))], image.shape[:2], random)
+        picture = draw_part(pictures[int(random.integers(len(pictures)))], image.shape[:2], random)
     mixture = to_unit(start)
     for with_picture in takes_picture:
-        partner = picture if with_picture else photo_aug(image, random)
-        mixture = (add if coin(random) else multiply)(mixture, partner, *draw_weights(random))
+        partner = picture if with_picture else apply_photo_aug(image, random)
+        mixture = (add if toss_coin(random) else multiply)(mixture, partner, *draw_weights(random))
         np.clip(mixture, 0, 1, out=mixture)
     return to_bytes(mixture)
 
 
-def random_part(picture: np.ndarray, shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
+def draw_part(picture: np.ndarray, shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
     """A crop of `shape`, as if the picture's short side had been resized to `PICTURE_MARGIN` more than the crop."""
     scale = min(picture.shape[:2]) / (max(shape) + PICTURE_MARGIN)
     extent = np.ceil(np.multiply(shape, scale)).astype(int)
-    return cv2.resize(picture[random_window(picture.shape, extent, random)], shape[::-1])
+    return cv2.resize(picture[draw_window(picture.shape, extent, random)], shape[::-1])
 
 
 def draw_weights(random: np.random.Generator) -> tuple[float, float]:
-    if coin(random):
+    if toss_coin(random):
         return random.beta(BETA, 1), random.beta(1, BETA)
     return 1 + random.beta(1, BETA), -random.beta(1, BETA)
 

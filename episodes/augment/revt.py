@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from episodes.augment.colour import bilateral, coin, photo_aug
-from episodes.augment.geometry import Pair, Window, label_areas, mirror, random_window
+from episodes.augment.colour import apply_photo_aug, filter_bilaterally, toss_coin
+from episodes.augment.geometry import Pair, Window, count_label_areas, draw_window, mirror
 from episodes.augment.pixmix import MixingPictures, pixmix
 
 CROP_TRIES = 10
@@ -21,26 +21,26 @@ class RevtRecipe:
     """Those that PixMix* mixes in, if it is used."""
 
     def view(self, image: np.ndarray, labels: np.ndarray, random: np.random.Generator) -> Pair:
-        if self.bilateral and coin(random):
-            image = bilateral(image, random)
-        image, labels = mirror(image, labels, self.flip and coin(random))
+        if self.bilateral and toss_coin(random):
+            image = filter_bilaterally(image, random)
+        image, labels = mirror(image, labels, self.flip and toss_coin(random))
         if self.photo_aug:
-            image = photo_aug(image, random)
+            image = apply_photo_aug(image, random)
         if self.mixing_pictures is not None:
             image = pixmix(image, self.mixing_pictures, random)
         return image, labels
 
     def crop(self, image: np.ndarray, labels: np.ndarray, size: int, random: np.random.Generator) -> Pair:
-        window = varied_window(labels, size, random)
+        window = draw_varied_window(labels, size, random)
         return self.view(image[window], labels[window], random)
 
 
-def varied_window(labels: np.ndarray, size: int, random: np.random.Generator) -> Window:
+def draw_varied_window(labels: np.ndarray, size: int, random: np.random.Generator) -> Window:
     """A window that no class dominates, which takes two classes at least, or else any window."""
     extent = np.minimum(labels.shape, size)
     for _ in range(CROP_TRIES):
-        window = random_window(labels.shape, extent, random)
-        areas = label_areas(labels[window])
+        window = draw_window(labels.shape, extent, random)
+        areas = count_label_areas(labels[window])
         if areas.max() < LARGEST_CLASS_SHARE * areas.sum():
             return window
-    return random_window(labels.shape, extent, random)
+    return draw_window(labels.shape, extent, random)

@@ -28,20 +28,22 @@ def image_files(folder: Path, recursive: bool = False) -> list[Path]:
     files = files_ending(folder, IMAGE_SUFFIXES | UNREADABLE_SUFFIXES, recursive)
     if not any(map(_is_unreadable, files)):
         return files
-    readable = {_without_suffix(file) for file in files if not _is_unreadable(file)}
-    return [file for file in files if not (_is_unreadable(file) and _without_suffix(file) in readable)]
+    readable = {_strip_suffix(file) for file in files if not _is_unreadable(file)}
+    return [file for file in files if not (_is_unreadable(file) and _strip_suffix(file) in readable)]
 
 
 def files_ending(folder: Path, suffixes: Collection[str], recursive: bool = False) -> list[Path]:
     """The files with one of these lower-case suffixes in any letter case, sorted by path."""
-    files = _walk(folder, frozenset()) if recursive else _entries(folder)
+    files = _walk(folder, frozenset()) if recursive else _list_entries(folder)
     # A broken link stays in the list, so that reading it is reported.
     found = (path for path in files if path.suffix.lower() in suffixes and not path.is_dir())
-    return sorted(found, key=lambda path: [composed(part) for part in path.parts])
+    return sorted(found, key=lambda path: [compose_accents(part) for part in path.parts])
 
 
-def subfolders(folder: Path) -> list[Path]:
-    return sorted((path for path in _entries(folder) if path.is_dir()), key=lambda path: composed(path.name))
+def list_subfolders(folder: Path) -> list[Path]:
+    return sorted(
+        (path for path in _list_entries(folder) if path.is_dir()), key=lambda path: compose_accents(path.name)
+    )
 
 
 def real_path(path: Path) -> Path:
@@ -49,14 +51,14 @@ def real_path(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def composed(name: str) -> str:
+def compose_accents(name: str) -> str:
     """One spelling for accented names: macOS stores them decomposed, other systems composed."""
     return unicodedata.normalize("NFC", name)
 
 
 def name_key(name: str) -> str:
     """Equal for names that differ only in letter case or in how accents are stored."""
-    return composed(name).casefold()
+    return compose_accents(name).casefold()
 
 
 def natural(name: str) -> list[str | int]:
@@ -68,11 +70,11 @@ def _is_unreadable(file: Path) -> bool:
     return file.suffix.lower() in UNREADABLE_SUFFIXES
 
 
-def _without_suffix(file: Path) -> tuple[Path, str]:
+def _strip_suffix(file: Path) -> tuple[Path, str]:
     return file.parent, name_key(file.stem)
 
 
-def _entries(folder: Path) -> list[Path]:
+def _list_entries(folder: Path) -> list[Path]:
     try:
         return [path for path in folder.iterdir() if not path.name.startswith(".") and path.name not in _LITTER_FOLDERS]
     except OSError as error:
@@ -83,5 +85,5 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     """Links to folders are followed, unless they lead back to a folder above."""
     real = real_path(folder)
     if real not in above:
-        for path in _entries(folder):
+        for path in _list_entries(folder):
             yield from _walk(path, above | {real}) if path.is_dir() else [path]

@@ -57,7 +57,7 @@ def nearby_folders(top: Path) -> Iterator[Listing]:
             waiting.extend((path / name, depth + 1) for name in listing.folders)
 
 
-def folders_above(folder: Path, levels: int) -> list[Path]:
+def list_folders_above(folder: Path, levels: int) -> list[Path]:
     """`folder` and its parents: first as the user spelled them, then beyond a symbolic link."""
     spellings = (Path(os.path.normpath(folder.absolute())), real_path(folder))
     return list(dict.fromkeys(above for path in spellings for above in [path, *path.parents][: levels + 1]))

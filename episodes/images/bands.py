@@ -34,13 +34,13 @@ def fold_bands(pixels: np.ndarray) -> np.ndarray:
     Two bands are red and green, with their mean as blue. A fourth band is averaged into each of the first three.
     """
     if pixels.shape[2:] == (2,):
-        return np.dstack([pixels, _mean(pixels[..., 0], pixels[..., 1])])
+        return np.dstack([pixels, _average(pixels[..., 0], pixels[..., 1])])
     if pixels.shape[2:] == (4,):
-        return _mean(pixels[..., :3], pixels[..., 3:])
+        return _average(pixels[..., :3], pixels[..., 3:])
     return pixels
 
 
-def _mean(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _average(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (np.add(first, second, dtype=np.uint16) // 2).astype(np.uint8)
 
 

@@ -25,8 +25,8 @@ __all__ = [
     "describe",
     "image_shape",
     "may_be_deep",
+    "read_stored_jpeg_shape",
     "reporting_damage",
-    "stored_jpeg_shape",
 ]
 
 ImageLike = str | os.PathLike | Image.Image | np.ndarray
@@ -71,7 +71,7 @@ def may_be_deep(source: ImageLike) -> bool:
         return decoder.is_deep(file, source)
 
 
-def stored_jpeg_shape(path: Path) -> tuple[int, int] | None:
+def read_stored_jpeg_shape(path: Path) -> tuple[int, int] | None:
     """(height, width) whatever the EXIF tag says, or None if the file is no JPEG."""
     with _open_file(path) as (decoder, file):
         return jpeg.read_header(file, path).shape if decoder is jpeg else None

@@ -31,7 +31,7 @@ def read_display(dataset: Any, stored: np.ndarray) -> Display:
     display = Display(rescale=partial(_rescale, dataset), inverted=inverted, stands_alone=True)
     voi = _find_group(dataset, "FrameVOILUTSequence")
     if voi.get("VOILUTSequence"):
-        return _with_voi_table(display, dataset, voi.VOILUTSequence[0])
+        return _add_voi_table(display, dataset, voi.VOILUTSequence[0])
 
     window = _read_window(voi)
     if window is None and (copy_window := _find_copy_window(dataset, stored, inverted, find_certain_copy_factor)):
@@ -40,7 +40,7 @@ def read_display(dataset: Any, stored: np.ndarray) -> Display:
     stands_alone = modality in _RADIOGRAPHS or (window is not None and modality not in _SLICES)
     sigmoid = window is not None and voi.get("VOILUTFunction") == "SIGMOID"
     window = window or _find_copy_window(dataset, stored, inverted, find_copy_factor)
-    return replace(display, window=window, sigmoid=sigmoid, series=_series_id(dataset), stands_alone=stands_alone)
+    return replace(display, window=window, sigmoid=sigmoid, series=_identify_series(dataset), stands_alone=stands_alone)
 
 
 def read_padding(dataset: Any, keyword: str) -> int | None:
@@ -92,7 +92,7 @@ def _read_window(voi: Any) -> Window | None:
     return (black, white) if white > black else None
 
 
-def _with_voi_table(display: Display, dataset: Any, item: Any) -> Display:
+def _add_voi_table(display: Display, dataset: Any, item: Any) -> Display:
     table, first, bits = _read_table(dataset, item)
     top = 2**bits - 1
     if not top / 4 < table.max() <= top:  # Many files declare 16 bits for a table of 12.
@@ -143,7 +143,7 @@ def _find_copy_window(
     return black, white
 
 
-def _series_id(dataset: Any) -> int:
+def _identify_series(dataset: Any) -> int:
     modality = dataset.get("Modality")
     # Hounsfield units mean the same in every scan, so all CT counts as one series.
     name = "CT" if modality == "CT" else dataset.get("SeriesInstanceUID")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from episodes.images.intensity import find_missing, find_range, spread_sample
+from episodes.images.intensity import find_missing, find_range, sample_evenly
 from episodes.images.measurements import Measurements
 
 # Gains are the height of an image's brightest values over that of the reference's.
@@ -110,7 +110,7 @@ def _is_background(image: Profile, reference: Exposure) -> bool:
 
 def _sample_steps(measurements: Measurements, low: float, high: float) -> np.ndarray:
     """A flat sample of the absolute differences between measured pixels and their neighbours, without strays."""
-    left = spread_sample(measurements.values[:, :-_NEIGHBOUR])
-    right = spread_sample(measurements.values[:, _NEIGHBOUR:])
+    left = sample_evenly(measurements.values[:, :-_NEIGHBOUR])
+    right = sample_evenly(measurements.values[:, _NEIGHBOUR:])
     measured = ~(find_missing(left, measurements.no_data) | find_missing(right, measurements.no_data))
     return np.abs(left[measured].astype(float).clip(low, high) - right[measured].astype(float).clip(low, high))

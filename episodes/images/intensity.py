@@ -77,7 +77,7 @@ def round_to_8bit(grey: np.ndarray) -> np.ndarray:
     return np.rint(grey, out=grey).astype(np.uint8)
 
 
-def spread_sample(pixels: np.ndarray) -> np.ndarray:
+def sample_evenly(pixels: np.ndarray) -> np.ndarray:
     """A view of evenly spread pixels, enough for statistics."""
     step = max(1, int((pixels.shape[0] * pixels.shape[1] / _SAMPLED_PIXELS) ** 0.5))
     return pixels[::step, ::step]
@@ -97,12 +97,12 @@ def find_missing(pixels: np.ndarray, no_data: float | None) -> np.ndarray:
 
 def sample_levels(pixels: np.ndarray, no_data: float | None = None) -> np.ndarray:
     """A flat sample of the measured values, with the largest one."""
-    sample = spread_sample(pixels)
+    sample = sample_evenly(pixels)
     parts = [sample[~find_missing(sample, no_data)]]
     if sample.size < pixels.size:
         parts.append(_find_largest(pixels, no_data))
     levels = np.concatenate(parts)
-    return _without_extremes(levels) if levels.size else np.zeros(1, pixels.dtype)
+    return _drop_extremes(levels) if levels.size else np.zeros(1, pixels.dtype)
 
 
 def find_copy_factor(levels: np.ndarray) -> float | None:
@@ -143,7 +143,7 @@ def _find_largest(pixels: np.ndarray, no_data: float | None) -> np.ndarray:
     return np.array(sorted(largest)[-1:], pixels.dtype)
 
 
-def _without_extremes(levels: np.ndarray) -> np.ndarray:
+def _drop_extremes(levels: np.ndarray) -> np.ndarray:
     """Without the ends of an integer type, which mark saturation or a border, unless they are part of the picture."""
     if levels.dtype.kind not in "ui" or levels.dtype.itemsize == 1:
         return levels

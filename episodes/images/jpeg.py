@@ -22,7 +22,7 @@ _METADATA = {"exif": b"Exif\0\0", "xmp": b"http://ns.adobe.com/xap/1.0/\0"}
 
 
 @dataclass(frozen=True)
-class Header:
+class JpegHeader:
     shape: tuple[int, int]
     """As stored, before any turn."""
     bits: int
@@ -60,11 +60,11 @@ def decode(file: IO[bytes], name: object, turn: bool = True) -> Decoded:
     return Decoded(turn_array(pixels, header.orientation if turn else UPRIGHT), lossy=True)
 
 
-def read_header(file: IO[bytes], name: object) -> Header:
+def read_header(file: IO[bytes], name: object) -> JpegHeader:
     file.seek(0)
     frame = b""
     metadata: dict[str, bytes] = {}
-    while (marker := _next_marker(file)) != _START_OF_SCAN:
+    while (marker := _read_next_marker(file)) != _START_OF_SCAN:
         if marker in _WITHOUT_LENGTH:
             continue
         length = max(0, int.from_bytes(file.read(2), "big") - 2)
@@ -80,10 +80,10 @@ def read_header(file: IO[bytes], name: object) -> Header:
     height, width = int.from_bytes(frame[1:3], "big"), int.from_bytes(frame[3:5], "big")
     if not height or not width:
         raise ValueError("its header gives no size")
-    return Header(check_size((height, width), name), frame[0], metadata, file.tell())
+    return JpegHeader(check_size((height, width), name), frame[0], metadata, file.tell())
 
 
-def _next_marker(file: IO[bytes]) -> int:
+def _read_next_marker(file: IO[bytes]) -> int:
     """The byte after the next run of 0xFF."""
     previous = b""
     while byte := file.read(1):

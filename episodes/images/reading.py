@@ -58,7 +58,7 @@ def _is_plain_rgb(decoded: Decoded) -> bool:
 def _render_image(image: Image.Image, no_data: float | None, size: int | None) -> np.ndarray:
     shape = image.height, image.width
     if no_data is None and suits_pillow(shape):
-        return _resize_to_rgb(_grey_or_rgb(image), size)
+        return _resize_to_rgb(_convert_to_grey_or_rgb(image), size)
     return _join_rows(partial(_show_image_rows, image, no_data), shape, size)
 
 
@@ -83,7 +83,7 @@ def _resize_to_rgb(image: Image.Image, size: int | None) -> np.ndarray:
     return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def _grey_or_rgb(image: Image.Image) -> Image.Image:
+def _convert_to_grey_or_rgb(image: Image.Image) -> Image.Image:
     """Grey stays grey until it has been resized, which is a third of the work."""
     if image.mode in ("L", "RGB"):
         return image
@@ -96,7 +96,7 @@ def _show_image_rows(image: Image.Image, no_data: float | None, rows: slice) -> 
     # This only crops, but without the pixel limit that `crop` applies.
     box = (0, rows.start, image.width, rows.stop)
     block = image.resize((image.width, rows.stop - rows.start), Image.Resampling.NEAREST, box)
-    shown = np.asarray(_grey_or_rgb(block))
+    shown = np.asarray(_convert_to_grey_or_rgb(block))
     if no_data is None:
         return shown
     return shown * (np.asarray(block) != no_data)[..., None]  # Only palette TIFFs declare no-data here.

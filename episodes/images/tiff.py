@@ -30,7 +30,7 @@ logging.getLogger("tifffile").addFilter(lambda record: "parsing GDAL_NODATA" not
 
 def read_shape(file: IO[bytes], name: object) -> tuple[int, int]:
     with _open_page(file, name) as page:
-        return turn_shape((page.imagelength, page.imagewidth), _orientation(page))
+        return turn_shape((page.imagelength, page.imagewidth), _read_orientation(page))
 
 
 def is_deep(file: IO[bytes], name: object) -> bool:
@@ -41,16 +41,18 @@ def is_deep(file: IO[bytes], name: object) -> bool:
 def decode(file: IO[bytes], name: object) -> Decoded:
     with _open_page(file, name) as page:
         _check_samples(page, name)
-        lossy, no_data = page.compression in _LOSSY, _declared_no_data(page)
+        lossy, no_data = page.compression in _LOSSY, _read_no_data(page)
         if _needs_libtiff(page):
-            return Decoded(turn_array(_read_as_rgb(file, page), _orientation(page)), lossy)
-        pixels = turn_array(_read_samples(page), _orientation(page))
+            return Decoded(turn_array(_read_as_rgb(file, page), _read_orientation(page)), lossy)
+        pixels = turn_array(_read_samples(page), _read_orientation(page))
         if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None and pixels.max() <= 255:
-            return Decoded(_with_palette(pixels[..., 0], page.colormap), lossy, no_data)
+            return Decoded(_add_palette(pixels[..., 0], page.colormap), lossy, no_data)
         if _is_cmyk(page):
             pixels = cmyk_to_rgb(pixels)
         pixels, has_alpha = _put_alpha_last(pixels, page.extrasamples)
-        return Decoded(pixels[..., 0] if pixels.shape[2] == 1 else pixels, lossy, no_data, has_alpha, _display(page))
+        return Decoded(
+            pixels[..., 0] if pixels.shape[2] == 1 else pixels, lossy, no_data, has_alpha, _read_display(page)
+        )
 
 
 @contextmanager
@@ -102,14 +104,14 @@ def _needs_libtiff(page: TiffPage) -> bool:
 def _read_as_rgb(file: IO[bytes], page: TiffPage) -> np.ndarray:
     file.seek(0)
     rgba = imagecodecs.tiff_decode(file.read(), index=page.index, asrgb=True)
-    return flip_array(rgba[..., :3], _orientation(page))  # libtiff mirrors but never transposes, so undo its part.
+    return flip_array(rgba[..., :3], _read_orientation(page))  # libtiff mirrors but never transposes, so undo its part.
 
 
 def _is_cmyk(page: TiffPage) -> bool:
     return page.photometric == PHOTOMETRIC.SEPARATED and page.samplesperpixel - len(page.extrasamples) == 4
 
 
-def _with_palette(indices: np.ndarray, colormap: np.ndarray) -> Image.Image:
+def _add_palette(indices: np.ndarray, colormap: np.ndarray) -> Image.Image:
     colours = colormap.T[:256]
     if colours.max() > 255:  # The standard has 16 bits, but some programs write 8.
         colours = colours >> 8
@@ -132,19 +134,19 @@ def _put_alpha_last(pixels: np.ndarray, extra_samples: tuple[int, ...]) -> tuple
     return pixels, False
 
 
-def _declared_no_data(page: TiffPage) -> float | None:
+def _read_no_data(page: TiffPage) -> float | None:
     try:
         return float(str(page.tags.valueof("GDAL_NODATA")).replace(",", "."))
     except ValueError:
         return None
 
 
-def _display(page: TiffPage) -> Display:
+def _read_display(page: TiffPage) -> Display:
     inverted = page.tags.valueof("PhotometricInterpretation") == PHOTOMETRIC.MINISWHITE
     if page.bitspersample in range(2, 8):
         return Display(window=(0, 2**page.bitspersample - 1), inverted=inverted, stands_alone=True)
     return Display(inverted=inverted)
 
 
-def _orientation(page: TiffPage) -> int:
+def _read_orientation(page: TiffPage) -> int:
     return page.tags.valueof("Orientation", UPRIGHT)

@@ -46,28 +46,28 @@ def sample_tiles(values: np.ndarray) -> np.ndarray:
         return values
     busy: list[np.ndarray] = []
     flat: list[np.ndarray] = []
-    for top in _tile_starts(height):
-        for left in _tile_starts(width):
+    for top in _place_tiles(height):
+        for left in _place_tiles(width):
             tile = values[top : top + _TILE_SIDE, left : left + _TILE_SIDE]
             (flat if (tile == tile[0, 0]).all() else busy).append(tile)
-    return np.concatenate([*spread_out(busy, _BUSY_TILES), *spread_out(flat, _FLAT_TILES)])
+    return np.concatenate([*pick_evenly(busy, _BUSY_TILES), *pick_evenly(flat, _FLAT_TILES)])
 
 
-def spread_out(items: list, most: int) -> list:
+def pick_evenly(items: list, most: int) -> list:
     """At most so many of the items, evenly spaced."""
     return items[:: len(items) // (most + 1) + 1][:most]
 
 
-def _tile_starts(length: int) -> list[int]:
+def _place_tiles(length: int) -> list[int]:
     last = max(0, length - _TILE_SIDE)
     return [*range(0, last, _TILE_SIDE), last]
 
 
-def flat_pixels(keys: np.ndarray) -> np.ndarray:
-    return around(keys, np.minimum) == around(keys, np.maximum)
+def find_flat_pixels(keys: np.ndarray) -> np.ndarray:
+    return pick_around(keys, np.minimum) == pick_around(keys, np.maximum)
 
 
-def around(values: np.ndarray, pick: np.ufunc, radius: int = 1) -> np.ndarray:
+def pick_around(values: np.ndarray, pick: np.ufunc, radius: int = 1) -> np.ndarray:
     """The minimum or maximum of the square around each pixel; several times quicker than scipy's filters."""
     for _ in range(radius):
         for axis in (0, 1):

@@ -9,7 +9,7 @@ from episodes.masks.class_names import Names, is_background, is_class
 from episodes.masks.colours import Colour, as_triple
 from episodes.masks.lookup import Lookup
 from episodes.masks.meaning import Meaning
-from episodes.masks.naming import only_class
+from episodes.masks.naming import find_only_class
 from episodes.masks.objects import MAX_CLASSES, suggest_objects
 from episodes.masks.written import find_free_index
 from episodes.option_names import spell_option
@@ -125,7 +125,7 @@ def _name_class(value: int, position: int, count: int, meaning: Meaning, names: 
         return meaning.named[value]
     if not meaning.masks.in_colour:
         return "foreground" if meaning.binary else f"class {value}"
-    if count == 1 and (name := only_class(names)):
+    if count == 1 and (name := find_only_class(names)):
         return name
     # The order of a file's lines says nothing about colours.
     by_position = {} if names.from_file else names.by_index

@@ -8,7 +8,7 @@ import numpy as np
 
 from episodes.images.decoding import ImageLike, describe
 from episodes.label_options import DEFAULT_LABEL_OPTIONS, LabelOptions
-from episodes.masks.class_names import given_names
+from episodes.masks.class_names import convert_names
 from episodes.masks.colours import Colour
 from episodes.masks.encoding import number_classes
 from episodes.masks.meaning import understand
@@ -72,7 +72,7 @@ def read_label_maps(
             kept[position] = mask
             room -= mask.keys.nbytes
         del mask  # Before the next is decoded.
-    meaning = understand(surveys, options, given_names(names))
+    meaning = understand(surveys, options, convert_names(names))
     encoding = number_classes(meaning)
     lookups = encoding.lookups
 

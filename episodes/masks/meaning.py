@@ -13,8 +13,8 @@ from episodes.masks.background import absent_error, find_given, guess_background
 from episodes.masks.class_names import Names, is_background, is_class, is_ignored
 from episodes.masks.colours import PASCAL_VOID
 from episodes.masks.lookup import Lookup
-from episodes.masks.naming import choose_names, count_named_classes, name_binary, name_values, only_class
-from episodes.masks.objects import join_objects, numbers_objects
+from episodes.masks.naming import choose_names, count_named_classes, find_only_class, name_binary, name_values
+from episodes.masks.objects import are_numbered_objects, join_objects
 from episodes.masks.strays import describe_strays, find_strays, whiten
 from episodes.masks.survey import Survey
 from episodes.masks.values import MaskSet, find_palette, read_as_colours, read_as_indices
@@ -131,7 +131,9 @@ def _find_meant(options: LabelOptions, names: Names, known: Known | None, in_col
     named = names.by_colour if in_colour else names.by_index
     meant: set[int | None] = {value for value, name in named.items() if not is_background(name)}
     if not in_colour:
-        meant -= {0} if only_class(names) else set()  # A single name is the foreground's, though on the first line.
+        meant -= (
+            {0} if find_only_class(names) else set()
+        )  # A single name is the foreground's, though on the first line.
         meant.add(options.ignore_index)
     if options.background is not None:
         given = parse_background(options.background)
@@ -168,7 +170,7 @@ def _find_background(
     # A list of as many names as there are values says that each is a class.
     is_settled = closed_set or len(names.in_order) == len(masks.found - {0})
     named = dict.fromkeys(meaning.ignored, "void") | dict(meaning.named)
-    if not masks.in_colour and len(named) == 1 and only_class(names):
+    if not masks.in_colour and len(named) == 1 and find_only_class(names):
         named.pop(0, None)  # A single name is the foreground's, though on the first line.
     return replace(meaning, background=guess_background(select_drawn(masks), named, may_refuse=not is_settled))
 
@@ -178,7 +180,7 @@ def _has_objects(meaning: Meaning, options: LabelOptions, names: Names, known: K
         return options.mask_values == "objects" and not is_binary(meaning.masks, meaning.ignored, True)
     if (known is not None and not known.two_classes) or count_named_classes(names) > 1:
         return False
-    return numbers_objects(meaning.masks, meaning.background, meaning.ignored, count_named_classes(names) == 1)
+    return are_numbered_objects(meaning.masks, meaning.background, meaning.ignored, count_named_classes(names) == 1)
 
 
 def _join_objects(meaning: Meaning, surveys: Sequence[Survey], options: LabelOptions, names: Names) -> Meaning:

@@ -18,7 +18,7 @@ def choose_names(names: Names, surveys: Sequence[Survey]) -> Names:
     return names if find_palette(drawn) is None or shown <= names.by_colour.keys() else names.for_indices()
 
 
-def only_class(names: Names) -> str | None:
+def find_only_class(names: Names) -> str | None:
     classes = [name for name in names.by_index.values() if is_class(name)]
     return classes[0] if len(classes) == 1 else None
 
@@ -27,13 +27,13 @@ def count_named_classes(names: Names) -> int:
     """Apart from index 0, since `soil` and `crop` are the two sides of a binary mask."""
     by_index = [name for index, name in names.by_index.items() if index and is_class(name)]
     by_colour = [name for name in names.by_colour.values() if is_class(name)]
-    return len(by_index) + len(by_colour) + len(names.in_order) or int(only_class(names) is not None)
+    return len(by_index) + len(by_colour) + len(names.in_order) or int(find_only_class(names) is not None)
 
 
 def name_binary(names: Names, stored_as: int) -> dict[int, str]:
     """The names of 0 and 1, once masks whose object was `stored_as` this value are folded to them."""
     named = names.by_index
-    if name := only_class(names):
+    if name := find_only_class(names):
         return {1: name} | ({0: named[0]} if named.get(0, name) != name else {})
     if stored_as == 0 and 0 in named and is_class(named[0]):
         return {1: named[0]}

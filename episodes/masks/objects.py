@@ -31,7 +31,7 @@ _CANVAS_IN_A_GRID = 0.25
 _CELLPOSE_ENDING = re.compile(r"_masks$", re.IGNORECASE)
 
 
-def numbers_objects(masks: MaskSet, canvas: int, ignored: Collection[int], has_one_name: bool) -> bool:
+def are_numbered_objects(masks: MaskSet, canvas: int, ignored: Collection[int], has_one_name: bool) -> bool:
     """Whether the values number objects. Where they could as well be classes, it is an InputError."""
     measured = sum(survey.shapes.measured for survey in masks.surveys)
     ids = [held - {canvas, masks.white, *ignored} for held in masks.held()]
@@ -40,7 +40,7 @@ def numbers_objects(masks: MaskSet, canvas: int, ignored: Collection[int], has_o
         return False
     is_deep = any(survey.deep for survey in masks.surveys)
     is_cellpose = is_deep and all(_CELLPOSE_ENDING.search(Path(survey.name).stem) for survey in masks.surveys)
-    count = len(all_ids) if _run_on(ids) else max(map(len, ids))
+    count = len(all_ids) if _do_ids_run_on(ids) else max(map(len, ids))
     whole = sum(survey.shapes.whole for survey in masks.surveys) / measured
     is_too_many = len(all_ids) > MAX_CLASSES
     if whole < (_WHOLE_IN_A_CROWD if is_too_many or count >= _CROWD else _MOSTLY_WHOLE):
@@ -88,7 +88,7 @@ def _may_be_a_few_objects(masks: MaskSet, ids: list[set[int]], count: int) -> bo
     shown = [each for each in ids if each]
     has_colours = masks.in_colour or any(survey.palette for survey in masks.surveys)
     is_deep = any(survey.deep for survey in masks.surveys)
-    is_counted = _run_on(ids) or all(max(each) == len(each) for each in shown)
+    is_counted = _do_ids_run_on(ids) or all(max(each) == len(each) for each in shown)
     is_same_in_all = len(shown) > 1 and all(each == shown[0] for each in shown)
     if count not in _SIGNS_NEEDED or has_colours or is_same_in_all or not (is_counted or is_deep):
         return False
@@ -111,7 +111,7 @@ def _have_like_areas(masks: MaskSet, ids: list[set[int]]) -> bool:
     return sum(middle / _LIKE_AREAS <= area <= middle * _LIKE_AREAS for area in areas) >= _MOSTLY_WHOLE * len(areas)
 
 
-def _run_on(ids: list[set[int]]) -> bool:
+def _do_ids_run_on(ids: list[set[int]]) -> bool:
     """Whether the numbering continues from mask to mask, so that no two masks share a value."""
     total = sum(map(len, ids))
     shown = [each for each in ids if each]

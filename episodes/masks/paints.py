@@ -10,7 +10,7 @@ from PIL import Image, ImageFilter
 
 from episodes.errors import InputError
 from episodes.images.blocks import split_rows
-from episodes.masks.arrays import around, count_keys, flat_pixels, map_blocks, sample_tiles
+from episodes.masks.arrays import count_keys, find_flat_pixels, map_blocks, pick_around, sample_tiles
 from episodes.masks.colours import pack, unpack
 from episodes.masks.pixels import photograph_error
 
@@ -49,7 +49,7 @@ def snap(values: np.ndarray, name: str) -> HardMask:
         factor = 255 / int(values.max())
         values = map_blocks(lambda block: np.rint(block * factor).astype(np.uint8), values)
     paints = _find_paints(sample_tiles(values), name)
-    if any(_distance(first, second) <= _DISTINCT for first, second in combinations(paints, 2)):
+    if any(_measure_distance(first, second) <= _DISTINCT for first, second in combinations(paints, 2)):
         raise _unclear_error(name, "two of its colours or indices are alike")
 
     height, width = values.shape[:2]
@@ -71,21 +71,21 @@ def snap(values: np.ndarray, name: str) -> HardMask:
     return HardMask(snapped, count_keys(snapped), in_colour, estimated=True)
 
 
-def keys_of(values: np.ndarray) -> np.ndarray:
+def make_keys(values: np.ndarray) -> np.ndarray:
     return map_blocks(pack, values) if values.ndim == 3 else values
 
 
 def _find_paints(values: np.ndarray, name: str) -> np.ndarray:
     """N×C: the colours or grey levels that the mask was drawn with."""
-    keys = keys_of(values)
-    totals, flat = count_keys(keys), count_keys(keys[flat_pixels(keys)])
+    keys = make_keys(values)
+    totals, flat = count_keys(keys), count_keys(keys[find_flat_pixels(keys)])
     colours = _as_colours(np.array(list(totals)), values)
     counts = np.array(list(totals.values()))
-    found = _flat_paints(colours, counts, np.array([flat.get(level, 0) for level in totals]))
+    found = _find_flat_paints(colours, counts, np.array([flat.get(level, 0) for level in totals]))
     if len(found) == 1:
-        found += _thin_paint(colours, counts, found[0])
+        found += _find_thin_paint(colours, counts, found[0])
     paints = np.array([_tidy(paint) for paint in found])
-    near = np.min([_distance(colours, paint) for paint in (*found, *paints)], axis=0) <= _NOISE
+    near = np.min([_measure_distance(colours, paint) for paint in (*found, *paints)], axis=0) <= _NOISE
     if counts[near].sum() < counts.sum() / 2:
         raise photograph_error(name)
     if len(paints) > _MOST_CLASSES + 1:
@@ -95,7 +95,7 @@ def _find_paints(values: np.ndarray, name: str) -> np.ndarray:
 
 def _choose_paints(values: np.ndarray, paints: np.ndarray) -> np.ndarray:
     """H×W: the position of each pixel's paint."""
-    keys = keys_of(values)
+    keys = make_keys(values)
     levels = np.array(list(count_keys(keys)))
     colours = _as_colours(levels, values)
     nearest = np.zeros(levels[-1] + 1, np.uint8)
@@ -117,7 +117,7 @@ def _unclear_error(name: str, cause: str) -> InputError:
     )
 
 
-def _flat_paints(colours: np.ndarray, counts: np.ndarray, flat_counts: np.ndarray) -> list[np.ndarray]:
+def _find_flat_paints(colours: np.ndarray, counts: np.ndarray, flat_counts: np.ndarray) -> list[np.ndarray]:
     """The colours that fill regions, commonest first, without the shades of each that compression leaves."""
     fills = (flat_counts >= counts / 5) & (counts >= 4 * np.median(counts) * (len(counts) > 16))
     paints: list[np.ndarray] = []
@@ -125,72 +125,72 @@ def _flat_paints(colours: np.ndarray, counts: np.ndarray, flat_counts: np.ndarra
         # The more a shade fills, the less it can be an artefact of the paint beside it.
         solid = flat_counts[level] >= max(256, counts.sum() / 500, 0.6 * counts[level])
         same = 0 if solid else SAME_PAINT if flat_counts[level] >= 64 else _DISTINCT
-        if fills[level] and all(_distance(colours[level], paint) > same for paint in paints):
+        if fills[level] and all(_measure_distance(colours[level], paint) > same for paint in paints):
             paints.append(colours[level])
             if len(paints) > _MOST_PAINTS:
                 break
     return paints or [colours[counts.argmax()]]
 
 
-def _thin_paint(colours: np.ndarray, counts: np.ndarray, canvas: np.ndarray) -> list[np.ndarray]:
+def _find_thin_paint(colours: np.ndarray, counts: np.ndarray, canvas: np.ndarray) -> list[np.ndarray]:
     """The colour of a binary mask's foreground, if any, where that is too thin or small to be flat anywhere."""
-    misses = _distance(colours, canvas)
+    misses = _measure_distance(colours, canvas)
     if misses.max() <= _DISTINCT:
         return []
-    alike = _distance(colours, colours[misses.argmax()]) <= misses.max() / 4
+    alike = _measure_distance(colours, colours[misses.argmax()]) <= misses.max() / 4
     paint = np.rint(np.average(colours[alike], axis=0, weights=counts[alike])).astype(int)
     # A thin white stroke never reaches white.
     return [np.full_like(paint, 255) if np.ptp(paint) <= 12 and canvas.max() < paint.min() // 2 else paint]
 
 
 def _has_thin_class(choice: np.ndarray) -> bool:
-    inner = count_keys(choice[flat_pixels(choice)])
+    inner = count_keys(choice[find_flat_pixels(choice)])
     return any(inner.get(paint, 0) < count / 2 for paint, count in count_keys(choice).items())
 
 
 def _count_unexplained(values: np.ndarray, paints: np.ndarray, choice: np.ndarray) -> int:
     """Pixels that are neither a paint nor an edge between paints. Local means are compared, since noise keeps them."""
-    redrawn, mean = paints.astype(np.uint8)[choice], _local_mean(values)
+    redrawn, mean = paints.astype(np.uint8)[choice], _average_locally(values)
     # Where edges are sharp, level ground beside one is a region of its own, even if its colour could be a blend.
-    slope = _spread(values, radius=1)
+    slope = _measure_spread(values, radius=1)
     has_sharp_edges = slope.max() >= 0.7 * np.ptp(paints, axis=0).max()
-    plateau = has_sharp_edges & (slope <= SAME_PAINT) & (_spread(values, radius=3) > 3.5 * SAME_PAINT)
-    count = (_distance(values[plateau], redrawn[plateau]) > _DISTINCT).sum()
+    plateau = has_sharp_edges & (slope <= SAME_PAINT) & (_measure_spread(values, radius=3) > 3.5 * SAME_PAINT)
+    count = (_measure_distance(values[plateau], redrawn[plateau]) > _DISTINCT).sum()
     if len(paints) > 2:
-        possible = mean.clip(around(redrawn, np.minimum, radius=3), around(redrawn, np.maximum, radius=3))
-        return int(count + (_distance(mean, possible) > _DISTINCT).sum())
+        possible = mean.clip(pick_around(redrawn, np.minimum, radius=3), pick_around(redrawn, np.maximum, radius=3))
+        return int(count + (_measure_distance(mean, possible) > _DISTINCT).sum())
     # Between just two paints any blend will do, however wide the blur.
     colour_noise = _DISTINCT if np.ptp(paints, axis=1).any() else SAME_PAINT
-    sharp, smooth = (_as_blend(_run_starts(seen), paints[0], paints[-1])[1] for seen in (values, mean))
+    sharp, smooth = (_explain_as_blend(_find_run_starts(seen), paints[0], paints[-1])[1] for seen in (values, mean))
     return int(count + (sharp > _UNEXPLAINED).sum() + (smooth > colour_noise).sum())
 
 
-def _distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return _largest_channel(np.maximum(first, second) - np.minimum(first, second))
+def _measure_distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return _take_largest_channel(np.maximum(first, second) - np.minimum(first, second))
 
 
-def _spread(values: np.ndarray, radius: int) -> np.ndarray:
+def _measure_spread(values: np.ndarray, radius: int) -> np.ndarray:
     """How far apart the colours around each pixel are."""
-    return _largest_channel(around(values, np.maximum, radius) - around(values, np.minimum, radius))
+    return _take_largest_channel(pick_around(values, np.maximum, radius) - pick_around(values, np.minimum, radius))
 
 
-def _largest_channel(values: np.ndarray) -> np.ndarray:
+def _take_largest_channel(values: np.ndarray) -> np.ndarray:
     """Many times quicker than `max` over so short an axis."""
     return reduce(np.maximum, np.moveaxis(values, -1, 0))
 
 
-def _local_mean(values: np.ndarray) -> np.ndarray:
+def _average_locally(values: np.ndarray) -> np.ndarray:
     image = Image.fromarray(values if values.shape[2] == 3 else values[..., 0])
     return np.asarray(image.filter(ImageFilter.BoxBlur(2))).reshape(values.shape)
 
 
-def _run_starts(values: np.ndarray) -> np.ndarray:
+def _find_run_starts(values: np.ndarray) -> np.ndarray:
     """N×C: the pixels that differ from the one before."""
     pixels = values.reshape(-1, values.shape[2])
     return pixels[1:][(pixels[1:] != pixels[:-1]).any(axis=1)]
 
 
-def _as_blend(colours: np.ndarray, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _explain_as_blend(colours: np.ndarray, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For N×C colours, the share of `second` in the nearest mix of two paints, and the distance to that mix."""
     step, offsets = (second - first).astype(np.float32), (colours - first).astype(np.float32)
     share = np.clip(offsets @ step / max(float(step @ step), 1), 0, 1)
@@ -206,13 +206,13 @@ def _tidy(paint: np.ndarray) -> np.ndarray:
 
 def _resolve_edges(choice: np.ndarray, values: np.ndarray, paints: np.ndarray) -> None:
     """Halfway between two paints may look like a third. Explain each edge pixel by the paints that are nearby."""
-    inside = flat_pixels(choice) & (_spread(values, radius=1) <= _DISTINCT)
+    inside = find_flat_pixels(choice) & (_measure_spread(values, radius=1) <= _DISTINCT)
     edge = ~inside
-    far = [~around(inside & (choice == paint), np.maximum, radius=5)[edge] for paint in range(len(paints))]
+    far = [~pick_around(inside & (choice == paint), np.maximum, radius=5)[edge] for paint in range(len(paints))]
     colours = values[edge]
     best, chosen = np.full(len(colours), np.inf, np.float32), choice[edge]
     for first, second in combinations(range(len(paints)), 2):
-        share, miss = _as_blend(colours, paints[first], paints[second])
+        share, miss = _explain_as_blend(colours, paints[first], paints[second])
         winner = np.where(share >= 0.5, second, first)
         cost = miss + _DISTINCT * (far[first].astype(np.float32) + far[second])
         better = cost < best

@@ -9,7 +9,7 @@ from episodes.errors import InputError
 from episodes.images.blocks import split_rows
 from episodes.images.decoding import Decoded, ImageLike, decode
 from episodes.images.intensity import is_8bit_copy, to_8bit
-from episodes.masks.arrays import flat_pixels, map_blocks, sample_tiles
+from episodes.masks.arrays import find_flat_pixels, map_blocks, sample_tiles
 from episodes.masks.colours import SMALL_INDEX, as_triple, pack
 from episodes.masks.transparency import choose_stand_in, find_visible, is_cut_out
 
@@ -45,25 +45,25 @@ class MaskPixels:
 
     def as_shown(self) -> "MaskPixels":
         """With colours in place of palette indices."""
-        return self if self.palette is None else MaskPixels(_grey_if_colourless(self.palette[self.values]))
+        return self if self.palette is None else MaskPixels(_merge_grey_channels(self.palette[self.values]))
 
 
 def read_mask_pixels(source: ImageLike, name: str) -> MaskPixels:
     """The stored values, whatever the file says about how to show them."""
     decoded = decode(source)
     if isinstance(decoded.pixels, Image.Image):
-        if decoded.pixels.mode == "P" and (indexed := _indexed(decoded.pixels)):
+        if decoded.pixels.mode == "P" and (indexed := _read_indexed(decoded.pixels)):
             values, no_data = _blank_no_data(indexed.values, decoded.no_data)
             return replace(indexed, values=values, no_data=no_data, zero_is_no_data=decoded.no_data == 0)
         decoded = _as_array(decoded, decoded.pixels)
     stored, no_data = _blank_no_data(np.asarray(decoded.pixels), decoded.no_data)
-    values = _whole_numbers(stored, name)
+    values = _convert_to_whole_numbers(stored, name)
     if values.ndim == 2:
         mask = MaskPixels(values, single_channel=True, deep=stored.dtype.kind in "ui" and stored.itemsize in (2, 4))
     elif values.shape[2] == 3:
-        mask = MaskPixels(_grey_if_colourless(values))
+        mask = MaskPixels(_merge_grey_channels(values))
     elif decoded.has_alpha or np.ptp(values[..., -1]) == 0:
-        mask = _painted(_grey_if_colourless(values[..., :-1]), values[..., -1], decoded.has_alpha)
+        mask = _read_painted_layer(_merge_grey_channels(values[..., :-1]), values[..., -1], decoded.has_alpha)
     else:
         raise InputError(
             f"{name} has {values.shape[2]} bands, and the last is not marked as alpha. "
@@ -118,7 +118,7 @@ def _blank_no_data(pixels: np.ndarray, declared: float | None) -> tuple[np.ndarr
     return blanked, missing
 
 
-def _indexed(image: Image.Image) -> MaskPixels | None:
+def _read_indexed(image: Image.Image) -> MaskPixels | None:
     """None where an optimiser has ordered the palette, so that only its colours mean anything."""
     indices = _copy_pixels(image)
     entries = np.array(image.getpalette() or [], np.uint8).reshape(-1, 3)
@@ -153,7 +153,7 @@ def _hides_classes(image: Image.Image, used: np.ndarray) -> bool:
     return bool((alphas[(used != 0) & (used != 255)] < max(alphas.max(), 1)).any())
 
 
-def _whole_numbers(pixels: np.ndarray, name: str) -> np.ndarray:
+def _convert_to_whole_numbers(pixels: np.ndarray, name: str) -> np.ndarray:
     if pixels.dtype == np.uint8:
         return pixels
     if pixels.dtype == bool:
@@ -163,7 +163,7 @@ def _whole_numbers(pixels: np.ndarray, name: str) -> np.ndarray:
         if not np.isfinite(pixels).all():
             raise InputError(f"{name} holds NaN or infinity. Give those pixels 0, or the ignore index.")
         if map_blocks(lambda block: block != np.rint(block), pixels).any():
-            return _from_fractions(pixels, name)
+            return _convert_fractions(pixels, name)
     if pixels.ndim == 3 and top == 1 and pixels.dtype.kind == "f":
         return to_8bit(pixels)
     if pixels.min() >= 0 and top <= 255:
@@ -179,7 +179,7 @@ def _is_widened(pixels: np.ndarray) -> bool:
     return 255 < top <= 65535 and top % 257 == 0 and pixels.min() >= 0 and not (pixels % 257).any()
 
 
-def _from_fractions(pixels: np.ndarray, name: str) -> np.ndarray:
+def _convert_fractions(pixels: np.ndarray, name: str) -> np.ndarray:
     """An 8-bit mask that was divided by 255, or probabilities on a scale of 1 or 255."""
     top = pixels.max()
     if top <= 1 and is_8bit_copy(pixels):
@@ -195,7 +195,7 @@ def _from_fractions(pixels: np.ndarray, name: str) -> np.ndarray:
     return (pixels >= white / 2).view(np.uint8)
 
 
-def _grey_if_colourless(values: np.ndarray) -> np.ndarray:
+def _merge_grey_channels(values: np.ndarray) -> np.ndarray:
     if values.max() <= 1:  # No one paints in such colours: it is a 0/1 mask whose channels were rounded apart.
         return values.max(axis=2)
     first = values[..., 0]
@@ -203,7 +203,7 @@ def _grey_if_colourless(values: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(first) if grey else values
 
 
-def _painted(paint: np.ndarray, alpha: np.ndarray, is_alpha: bool) -> MaskPixels:
+def _read_painted_layer(paint: np.ndarray, alpha: np.ndarray, is_alpha: bool) -> MaskPixels:
     """What is transparent is background. The rest keeps its paint, unless that is a cut-out photograph."""
     if not is_alpha or 0 < alpha.min() == alpha.max():
         return MaskPixels(paint)
@@ -211,14 +211,14 @@ def _painted(paint: np.ndarray, alpha: np.ndarray, is_alpha: bool) -> MaskPixels
     if visible.all():
         return MaskPixels(paint)
     paint = paint * (visible if paint.ndim == 2 else visible[..., None])
-    paint = paint if paint.ndim == 2 else _grey_if_colourless(paint)
+    paint = paint if paint.ndim == 2 else _merge_grey_channels(paint)
     if not paint.any() or is_cut_out(paint, visible):
         return MaskPixels(visible.view(np.uint8), clear_key=0, black_paint=not paint.any())
 
     brightest = int(paint.max())
     lossy = is_soft and brightest >= _DARKEST_ROUNDED_PAINT and _has_several_paints(paint, visible)
     black = visible & (paint == 0 if paint.ndim == 2 else ~paint.any(axis=2))
-    if not (flat_pixels(sample_tiles(black)) & sample_tiles(black) if is_soft else black).any():
+    if not (find_flat_pixels(sample_tiles(black)) & sample_tiles(black) if is_soft else black).any():
         return MaskPixels(paint, lossy=lossy, clear_key=0)
     if paint.ndim == 2 and brightest < SMALL_INDEX:
         return MaskPixels(paint, no_data=~visible)  # Indices with a 0 of their own: transparency is none of them.

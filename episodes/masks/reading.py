@@ -6,7 +6,7 @@ from PIL import Image
 from episodes.dataset import IGNORE
 from episodes.errors import InputError
 from episodes.images.decoding import ImageLike, describe
-from episodes.images.intensity import spread_sample
+from episodes.images.intensity import sample_evenly
 from episodes.masks.arrays import count_keys
 from episodes.masks.pixels import photograph_error, read_mask_pixels
 from episodes.masks.specks import FEW_PIXELS, find_specks, paint_over
@@ -21,14 +21,14 @@ def read_binary_mask(source: ImageLike) -> np.ndarray:
     mask = read_mask_pixels(source, name)
     if mask.has_pascal_palette:
         return (mask.values != 0) & (mask.values != IGNORE)
-    if mask.palette is not None and len(np.unique(spread_sample(mask.values))) <= 2:
+    if mask.palette is not None and len(np.unique(sample_evenly(mask.values))) <= 2:
         return mask.values != 0
     values = mask.as_shown().values
     if values.ndim == 3:
         # Grey, as released PATNet reads it; dark paint such as blue would vanish there.
         grey = np.asarray(Image.fromarray(values).convert("L"))
         values = grey if grey.max() >= 128 else values.max(axis=2)
-    top, sample = int(values.max()), spread_sample(values)
+    top, sample = int(values.max()), sample_evenly(values)
     if ((sample > top / 8) & (sample < top * 7 / 8)).mean() > 0.5 and len(np.unique(sample)) > 32:
         raise photograph_error(name)
     is_object = values > top // 2
@@ -52,7 +52,9 @@ def _threshold_without_strays(values: np.ndarray) -> np.ndarray:
 def resize_labels(labels: np.ndarray, size: int | tuple[int, int]) -> np.ndarray:
     """To size×size or (height, width), picking the pixels that torch's `nearest` picks."""
     height, width = size if isinstance(size, tuple) else (size, size)
-    return labels.take(_nearest(labels.shape[0], height), axis=0).take(_nearest(labels.shape[1], width), axis=1)
+    return labels.take(_pick_nearest(labels.shape[0], height), axis=0).take(
+        _pick_nearest(labels.shape[1], width), axis=1
+    )
 
 
 def check_same_shape(
@@ -68,7 +70,7 @@ def check_same_shape(
         )
 
 
-def _nearest(old: int, new: int) -> np.ndarray:
+def _pick_nearest(old: int, new: int) -> np.ndarray:
     # torch computes this in float32, which picks other pixels than exact arithmetic would.
     positions = np.arange(new, dtype=np.float32) * (np.float32(old) / np.float32(new))
     return np.minimum(positions.astype(np.intp), old - 1)

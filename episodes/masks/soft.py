@@ -6,8 +6,8 @@ import numpy as np
 
 from episodes.dataset import IGNORE
 from episodes.errors import InputError
-from episodes.masks.arrays import around, count_keys, flat_pixels, sample_tiles
-from episodes.masks.paints import HardMask, keys_of, snap
+from episodes.masks.arrays import count_keys, find_flat_pixels, pick_around, sample_tiles
+from episodes.masks.paints import HardMask, make_keys, snap
 from episodes.masks.pixels import MaskPixels
 from episodes.masks.specks import find_grainy_keys, find_noise, find_specks
 
@@ -20,7 +20,7 @@ _FEWEST_SPECKLES = 8
 
 
 def take_as_hard(pixels: MaskPixels) -> HardMask:
-    keys = keys_of(pixels.values)
+    keys = make_keys(pixels.values)
     return HardMask(keys, count_keys(keys), pixels.values.ndim == 3, pixels.palette, no_data=pixels.no_data)
 
 
@@ -65,7 +65,7 @@ def _mixed_indices_error(name: str) -> InputError:
 
 def _has_false_indices(keys: np.ndarray) -> bool:
     """Whether there are regions, but most levels are only steps on the way from one to the next."""
-    solid = _count_levels_mostly(keys, flat_pixels(keys) & (keys != IGNORE))
+    solid = _count_levels_mostly(keys, find_flat_pixels(keys) & (keys != IGNORE))
     return solid >= 2 and _count_blends(keys) >= max(2, solid)
 
 
@@ -88,13 +88,13 @@ def _count_levels_mostly(keys: np.ndarray, where: np.ndarray) -> int:
 
 def _count_blends(values: np.ndarray) -> int:
     """How many levels lie mostly between a darker and a brighter neighbour, as those of a soft edge do."""
-    between = (around(values, np.minimum) < values) & (values < around(values, np.maximum))
-    return _count_levels_mostly(keys_of(values), np.asarray(np.atleast_3d(between).any(axis=2)))
+    between = (pick_around(values, np.minimum) < values) & (values < pick_around(values, np.maximum))
+    return _count_levels_mostly(make_keys(values), np.asarray(np.atleast_3d(between).any(axis=2)))
 
 
 def _is_soft(values: np.ndarray, specks: int = 0) -> bool:
     """Soft edges make many rare levels that are blends. Thin classes are rare too, but they are no blends."""
-    keys = keys_of(values)
+    keys = make_keys(values)
     totals = count_keys(keys)
     levels, counts = list(totals), np.array(list(totals.values()))
     if len(levels) <= _MOST_PLAIN_LEVELS:
@@ -120,7 +120,7 @@ def _snap_blocks(pixels: MaskPixels, keys: np.ndarray, name: str) -> HardMask | 
     small = replace(pixels, values=pixels.values[rows][:, columns]).as_shown().values
     sample = sample_tiles(small)
     # Blocks of numbered classes also make a ramp, but not one between two flat paints.
-    flat = keys_of(sample)[flat_pixels(keys_of(sample))]
+    flat = make_keys(sample)[find_flat_pixels(make_keys(sample))]
     if len(count_keys(flat)) < 2 or not _is_soft(sample):
         return None
     mask = snap(small, name)

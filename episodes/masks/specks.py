@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from episodes.images.blocks import split_rows
-from episodes.masks.arrays import around, count_keys
+from episodes.masks.arrays import count_keys, pick_around
 
 # A rare value has at most a hundred pixels, or more in a large mask, and never a share that could be seen.
 FEW_PIXELS = 100
@@ -72,7 +72,7 @@ def find_noise(keys: np.ndarray, counts: Mapping[int, int], grainy: Collection[i
         suspect = np.isin(keys[rows], list(grainy), kind="sort")
         pieces = cv2.connectedComponents(np.ascontiguousarray(suspect).view(np.uint8))[1][suspect]
         piece_sizes, suspect_keys = np.bincount(pieces).take(pieces.astype(np.intp)), keys[rows][suspect]
-        is_in_block = around(np.pad(suspect, 1), np.minimum)[1:-1, 1:-1][suspect]
+        is_in_block = pick_around(np.pad(suspect, 1), np.minimum)[1:-1, 1:-1][suspect]
         loose.update(count_keys(suspect_keys[piece_sizes <= _LARGEST_GRAIN]))
         drawn.update(count_keys(suspect_keys[is_in_block | (piece_sizes >= _SMALLEST_DRAWN_PIECE)]))
     return {key: count for key, count in loose.items() if key not in drawn and 2 * count >= counts[key]}
@@ -83,7 +83,7 @@ def paint_over(labels: np.ndarray, keys: np.ndarray, strays: Collection[int]) ->
     for rows in split_rows(*keys.shape):
         block, is_stray = labels[rows], np.isin(keys[rows], list(strays), kind="sort")
         while is_stray.any() and not is_stray.all():
-            row, column = np.nonzero(is_stray & around(~is_stray, np.maximum))
+            row, column = np.nonzero(is_stray & pick_around(~is_stray, np.maximum))
             window = (
                 (row[:, None] + _DOWN).clip(0, len(block) - 1),
                 (column[:, None] + _RIGHT).clip(0, block.shape[1] - 1),

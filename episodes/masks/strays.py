@@ -26,7 +26,7 @@ def find_strays(
     if not any(survey.specks for survey in surveys):
         return [frozenset()] * len(surveys)
     drawn = [
-        {_value_of(survey, key, in_colour) for key in survey.counts if key not in survey.specks} for survey in surveys
+        {_read_value(survey, key, in_colour) for key in survey.counts if key not in survey.specks} for survey in surveys
     ]
     all_drawn = set().union(*drawn, [0] if any(survey.clear_pixels for survey in surveys) else [])
     are_indices = not in_colour and any(0 < value < SMALL_INDEX for value in all_drawn)
@@ -45,7 +45,7 @@ def find_strays(
             # A binary mask has one foreground value, whatever the other masks use.
             unwanted = {1} | _WHITES if own - {0} else {1}
         wanted = kept - unwanted
-        strays.append(frozenset(key for key in survey.specks if _value_of(survey, key, in_colour) not in wanted))
+        strays.append(frozenset(key for key in survey.specks if _read_value(survey, key, in_colour) not in wanted))
     return strays
 
 
@@ -78,7 +78,7 @@ def describe_strays(surveys: Sequence[Survey], strays: Sequence[frozenset[int]])
     ]
 
 
-def _value_of(survey: Survey, key: int, in_colour: bool) -> int:
+def _read_value(survey: Survey, key: int, in_colour: bool) -> int:
     if in_colour:
         return survey.colour_of(key)
     # A coloured speck among grey levels must equal none of them.

@@ -12,7 +12,7 @@ from episodes.dataset import IGNORE
 from episodes.files.threads import in_threads
 from episodes.images import image_shape
 from episodes.label_options import LabelOptions
-from episodes.masks.arrays import MOST_AT_ONCE, around, count_keys, spread_out
+from episodes.masks.arrays import MOST_AT_ONCE, count_keys, pick_around, pick_evenly
 from episodes.masks.colours import GREY, WHITE, is_grey, pack
 from episodes.masks.paints import HardMask
 from episodes.masks.pixels import MaskPixels, read_mask_pixels
@@ -165,7 +165,7 @@ def _measure_shapes(mask: HardMask) -> Shapes:
     step = int((mask.keys.size / MOST_AT_ONCE) ** 0.5) + 1
     keys = np.ascontiguousarray(mask.keys[::step, ::step])
     measured = whole = ruled = touching = 0
-    for key in spread_out(drawn, _MOST_MEASURED):
+    for key in pick_evenly(drawn, _MOST_MEASURED):
         left, top, width, height = cv2.boundingRect((keys == key).view(np.uint8))
         if not width:
             continue
@@ -175,5 +175,5 @@ def _measure_shapes(mask: HardMask) -> Shapes:
         measured += 1
         whole += cv2.connectedComponents(inside.view(np.uint8))[0] == 2  # The canvas, and one patch.
         ruled += bool(is_rectangle and (min(width, height) == 1 or (box[~inside] != canvas).any()))
-        touching += bool((around(inside, np.maximum) & ~inside & (box != canvas)).any())
+        touching += bool((pick_around(inside, np.maximum) & ~inside & (box != canvas)).any())
     return Shapes(measured, whole, ruled, touching)

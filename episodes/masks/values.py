@@ -99,7 +99,7 @@ def read_as_colours(surveys: Sequence[Survey], known: Collection[int], usual_pai
     """Beside masks of just one colour, binary masks show that colour too. Alone, they show `usual_paint`."""
 
     def read(chosen: Sequence[Survey]) -> MaskSet:
-        values = [_colours_of(survey, surveys) for survey in chosen]
+        values = [_read_colours(survey, surveys) for survey in chosen]
         return _settle_estimates(MaskSet(chosen, values, in_colour=True), {*known, PASCAL_VOID})
 
     painted = read([survey for survey in surveys if not survey.binary])
@@ -122,7 +122,7 @@ def _has_canvas_beyond_zero(survey: Survey) -> bool:
     return palette.get(0, 0) != 0 and rim not in (0, 255) and palette.get(rim) in (WHITE, VIRIDIS_LOW)
 
 
-def _colours_of(survey: Survey, surveys: Sequence[Survey]) -> dict[int, int]:
+def _read_colours(survey: Survey, surveys: Sequence[Survey]) -> dict[int, int]:
     if survey.black_paint:
         return dict.fromkeys(survey.counts, 0)
     is_plain = survey.palette is None and not survey.packed
@@ -140,12 +140,14 @@ def _settle_estimates(masks: MaskSet, known: Collection[int]) -> MaskSet:
     sure = set(known).union(*(values.values() for survey, values in masks.each() if not survey.estimated))
     settled = {}
     for estimate in sorted({value for survey, values in masks.each() if survey.estimated for value in values.values()}):
-        nearest = min(sorted(sure), key=lambda other: _distance(other, estimate, masks.in_colour), default=estimate)
-        if _distance(nearest, estimate, masks.in_colour) <= SAME_PAINT:
+        nearest = min(
+            sorted(sure), key=lambda other: _measure_distance(other, estimate, masks.in_colour), default=estimate
+        )
+        if _measure_distance(nearest, estimate, masks.in_colour) <= SAME_PAINT:
             settled[estimate] = nearest
         sure.add(settled.get(estimate, estimate))
     return masks.changed(lambda value: settled.get(value, value)) if settled else masks
 
 
-def _distance(first: int, second: int, in_colour: bool) -> int:
+def _measure_distance(first: int, second: int, in_colour: bool) -> int:
     return int(np.abs(unpack(first) - unpack(second)).max()) if in_colour else abs(first - second)

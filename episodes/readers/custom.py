@@ -10,13 +10,13 @@ from pathlib import Path
 
 from episodes import annotations
 from episodes.annotations import Annotated, is_annotated, pairing, read_annotated, yolo
-from episodes.annotations.intensity_scales import on_joint_scale
-from episodes.annotations.splits import coco_splits, split_folders, yolo_splits
+from episodes.annotations.intensity_scales import apply_joint_scale
+from episodes.annotations.splits import find_coco_splits, find_yolo_splits, split_folders
 from episodes.dataset import Dataset, Sample, Split
 from episodes.errors import InputError
 from episodes.label_options import LabelOptions
 from episodes.option_names import spell_option
-from episodes.readers.reader import DEFAULT_FOLD, MissingSplitError, classes_shown
+from episodes.readers.reader import DEFAULT_FOLD, MissingSplitError, list_classes_shown
 from episodes.readers.source import Source
 
 CUSTOM = "custom"
@@ -32,9 +32,9 @@ class CustomSource(Source):
     """What was decided while reading the labels."""
 
 
-def custom_source(path: Path, options: LabelOptions) -> Source | None:
+def find_custom_source(path: Path, options: LabelOptions) -> Source | None:
     """The annotated data at `path` itself, if there is any."""
-    path = yolo.folder_of_settings(path)
+    path = yolo.find_export_folder(path)
     parts = _find_parts(path)
     if not parts and not is_annotated(path):
         return None
@@ -54,7 +54,7 @@ def custom_source(path: Path, options: LabelOptions) -> Source | None:
     def whole(part: Path) -> Dataset:
         annotated = read_part(part)
         if annotated.scale and len(parts) > 1:
-            annotated = on_joint_scale(annotated, readable_parts())
+            annotated = apply_joint_scale(annotated, readable_parts())
         # train/1.png and test/1.png are different images.
         return _as_custom(annotated.dataset, prefix="" if part == path else f"{part.name}/")
 
@@ -77,7 +77,7 @@ def custom_source(path: Path, options: LabelOptions) -> Source | None:
 def _as_custom(dataset: Dataset, prefix: str) -> Dataset:
     samples = tuple(replace(sample, id=prefix + sample.id) for sample in dataset.samples)
     # Not the folder's name: a user's "isic" folder must not pass for the benchmark.
-    return replace(dataset, name=CUSTOM, samples=samples, classes=classes_shown(samples, dataset.classes))
+    return replace(dataset, name=CUSTOM, samples=samples, classes=list_classes_shown(samples, dataset.classes))
 
 
 def _find_parts(path: Path) -> dict[Split, Path]:
@@ -86,7 +86,7 @@ def _find_parts(path: Path) -> dict[Split, Path]:
         return parts
     if pairing.matches(path):  # Masks come before any other labels beside them.
         return {}
-    return coco_splits(path) or yolo_splits(path)
+    return find_coco_splits(path) or find_yolo_splits(path)
 
 
 def folder_of(split: Split, path: Path, folders: dict[Split, Path]) -> tuple[Path, bool]:
@@ -127,6 +127,6 @@ def divide(dataset: Dataset) -> dict[Split, Dataset]:
 
     def part(is_val: bool) -> Dataset:
         samples = tuple(sample for sample in dataset.samples if (sample.id in val_ids) == is_val)
-        return replace(dataset, samples=samples, classes=classes_shown(samples, dataset.classes))
+        return replace(dataset, samples=samples, classes=list_classes_shown(samples, dataset.classes))
 
     return {"train": part(False), "val": part(True)}

@@ -15,7 +15,7 @@ from episodes.images import image_shape
 from episodes.masks import check_same_shape, read_binary_mask
 from episodes.readers.deepglobe_tiles import CLASSES, SceneTile, open_scene
 from episodes.readers.pairs import Pair, match_pairs, read_pair
-from episodes.readers.reader import Reader, classes_shown, count_notes, sorted_by_id
+from episodes.readers.reader import Reader, count_notes, list_classes_shown, sort_by_id
 
 OFFICIAL_SCENES = 803
 # The paper's count, which its own rule does not give: users get about 9,175.
@@ -53,14 +53,14 @@ def read(folder: Path, split: Split, fold: int) -> Dataset:
     samples, skipped, notes = _read_prepared(folder) if is_prepared else _read_scenes(folder)
     return Dataset(
         name="deepglobe",
-        classes=classes_shown(samples, CLASSES),
-        samples=sorted_by_id(samples),
+        classes=list_classes_shown(samples, CLASSES),
+        samples=sort_by_id(samples),
         skipped=tuple(skipped),
         notes=notes,
     )
 
 
-def _plain_name(stem: str) -> str:
+def _simplify_name(stem: str) -> str:
     """119_sat → 119, and 119_mask_05 → 119_05."""
     return re.sub(r"_(sat|mask)(?=_|$)", "", stem)
 
@@ -68,7 +68,7 @@ def _plain_name(stem: str) -> str:
 def _read_scenes(folder: Path) -> Found:
     files = image_files(folder)
     images, masks = ([path for path in files if path.stem.endswith(ending)] for ending in ("_sat", "_mask"))
-    pairs, skipped = match_pairs(folder, images, masks, key=_plain_name)
+    pairs, skipped = match_pairs(folder, images, masks, key=_simplify_name)
     samples: list[Sample] = []
     scenes = in_threads(open_scene, list(pairs.values()), "Indexing Deepglobe's masks")
     for name, scene in zip(pairs, scenes, strict=True):
@@ -87,7 +87,7 @@ def _read_prepared(folder: Path) -> Found:
     for number, name in CLASS_FOLDERS.items():
         places = (folder / number / "test" / part for part in ("origin", "groundtruth"))
         images, masks = (image_files(place) if place.is_dir() else [] for place in places)
-        pairs, unpaired = match_pairs(folder, images, masks, key=_plain_name)
+        pairs, unpaired = match_pairs(folder, images, masks, key=_simplify_name)
         skipped += unpaired
         for tile, pair in pairs.items():
             copies[tile][name] = pair

@@ -55,7 +55,7 @@ class SceneTile(Sample):
 
     def read(self, size: int | None) -> tuple[np.ndarray, np.ndarray]:
         with _decoding.setdefault(self.scene.pair, threading.Lock()):
-            image = _tile_images(self.scene)[self.tile].copy()
+            image = _cut_tile_images(self.scene)[self.tile].copy()
         with zipfile.ZipFile(io.BytesIO(self.scene.index)) as index:
             labels = np.frombuffer(index.read(self.tile), np.uint8).reshape(image.shape[:2]).copy()
         return (image, labels) if size is None else (resize_image(image, size), resize_labels(labels, size))
@@ -69,22 +69,22 @@ def open_scene(pair: Pair) -> Scene:
         raise InputError(f"Cannot read {pair.mask}: {error.strerror}. Restore it from the download.") from error
     cached = cache_folder() / f"deepglobe-{INDEX_VERSION}" / f"{digest}.zip"
     with suppress(OSError, KeyError, ValueError, zipfile.BadZipFile):
-        return _scene(pair, cached.read_bytes())
+        return _make_scene(pair, cached.read_bytes())
     index = _index_mask(read_image(pair.mask))
     with suppress(OSError), atomic_write(cached) as partial:  # A read-only cache costs only time.
         partial.write_bytes(index)
-    return _scene(pair, index)
+    return _make_scene(pair, index)
 
 
-def _scene(pair: Pair, index: bytes) -> Scene:
+def _make_scene(pair: Pair, index: bytes) -> Scene:
     with zipfile.ZipFile(io.BytesIO(index)) as archive:
         summary = json.loads(archive.read("summary"))
     return Scene(pair, tuple(summary["shape"]), summary["tiles"], index)
 
 
 def _index_mask(mask: np.ndarray) -> bytes:
-    colours = _colour_codes(mask)
-    class_codes = dict(zip(CLASSES, _colour_codes(np.array([*COLOURS.values()], np.uint8)), strict=True))
+    colours = _code_colours(mask)
+    class_codes = dict(zip(CLASSES, _code_colours(np.array([*COLOURS.values()], np.uint8)), strict=True))
     tiles: dict[str, list[str]] = {}
     index = io.BytesIO()
     with zipfile.ZipFile(index, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -103,7 +103,7 @@ def _index_mask(mask: np.ndarray) -> bytes:
     return index.getvalue()
 
 
-def _colour_codes(rgb: np.ndarray) -> np.ndarray:
+def _code_colours(rgb: np.ndarray) -> np.ndarray:
     """…×3 → …, from 0 to 7: one bit a channel, thresholded at 128 as the data set's authors advise."""
     bits = (rgb >= 128).view(np.uint8)
     return bits[..., 0] * 4 + bits[..., 1] * 2 + bits[..., 2]
@@ -117,7 +117,7 @@ def _cut(scene: np.ndarray, tile: str) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=CACHED_SCENES)
-def _tile_images(scene: Scene) -> dict[str, np.ndarray]:
+def _cut_tile_images(scene: Scene) -> dict[str, np.ndarray]:
     image = read_image(scene.pair.image)
     check_same_shape(image.shape, scene.shape, scene.pair.image, scene.pair.mask)
     return {tile: _cut(image, tile).copy() for tile in scene.tiles}

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from episodes.errors import InputError
-from episodes.files.locate import MAX_DEPTH, Listing, folders_above, list_folder, nearby_folders
+from episodes.files.locate import MAX_DEPTH, Listing, list_folder, list_folders_above, nearby_folders
 from episodes.label_options import DEFAULT_LABEL_OPTIONS, LabelOptions
 from episodes.option_names import spell_option
 from episodes.readers import custom
@@ -49,14 +49,14 @@ def find_folder(benchmark: str, datapath: Path, options: LabelOptions = DEFAULT_
     if not datapath.exists():
         return None
     if benchmark == custom.CUSTOM:
-        return custom.custom_source(datapath, options)
+        return custom.find_custom_source(datapath, options)
     return benchmark_folders(datapath, [benchmark]).get(benchmark)
 
 
-def _data_above(benchmarks: Sequence[str], datapath: Path) -> Path | None:
+def _find_data_above(benchmarks: Sequence[str], datapath: Path) -> Path | None:
     """The benchmark's folder that `datapath` is inside, if any."""
     readers = [READERS[name] for name in benchmarks if name in READERS]
-    listings = map(list_folder, folders_above(datapath, levels=2)[1:])
+    listings = map(list_folder, list_folders_above(datapath, levels=2)[1:])
     return next((above.path for above in listings if any(_recognize(reader, above) for reader in readers)), None)
 
 
@@ -64,7 +64,7 @@ def not_found(benchmarks: Sequence[str], datapath: Path) -> InputError:
     """The error that shows the expected layouts."""
     what = f"no {benchmarks[0]} data" if len(benchmarks) == 1 else "no data set"
     lines = [f"{datapath} holds {what}." if datapath.exists() else f"{datapath} does not exist."]
-    if above := _data_above(benchmarks, datapath):
+    if above := _find_data_above(benchmarks, datapath):
         lines[0] += f" Did you mean {above}?"
     option = spell_option("datapath")
     for name in benchmarks:

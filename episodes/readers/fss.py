@@ -7,12 +7,12 @@ from PIL import Image
 
 from episodes.dataset import Dataset, Sample, Skipped, Split
 from episodes.errors import InputError
-from episodes.files.listing import image_files, subfolders
+from episodes.files.listing import image_files, list_subfolders
 from episodes.files.locate import Listing
 from episodes.images import read_image
 from episodes.readers.lists import OfficialList, read_entries
 from episodes.readers.pairs import BinarySample, Shape, match_pairs
-from episodes.readers.reader import MissingSplitError, Reader, classes_shown, count_notes, sorted_by_id
+from episodes.readers.reader import MissingSplitError, Reader, count_notes, list_classes_shown, sort_by_id
 
 # Most held-out first: a class that two lists name belongs to the earlier.
 CLASS_LISTS: dict[Split, OfficialList] = {
@@ -43,12 +43,12 @@ def recognize(listing: Listing) -> str | None:
 
 
 def read(folder: Path, split: Split, fold: int) -> Dataset:
-    listed = _listed_classes(folder, split)
+    listed = _read_listed_classes(folder, split)
     order = list(CLASS_LISTS)
-    held_out = {name for other in order[: order.index(split)] for name in _listed_classes(folder, other)}
+    held_out = {name for other in order[: order.index(split)] for name in _read_listed_classes(folder, other)}
     skipped = [Skipped(name, "also listed for a held-out split") for name in listed if name in held_out]
     names = sorted(set(listed) - held_out)
-    present = {path.name for path in subfolders(folder)}
+    present = {path.name for path in list_subfolders(folder)}
     samples: list[Sample] = []
     for name in names:
         if name in present:
@@ -60,15 +60,15 @@ def read(folder: Path, split: Split, fold: int) -> Dataset:
         notes += count_notes(len(samples), PAIRS_PER_CLASS * len(names), f"{split} images")
     return Dataset(
         name="fss",
-        classes=classes_shown(samples, names),
-        samples=sorted_by_id(samples),
+        classes=list_classes_shown(samples, names),
+        samples=sort_by_id(samples),
         queries="images",
         skipped=tuple(skipped),
         notes=notes,
     )
 
 
-def _listed_classes(folder: Path, split: Split) -> list[str]:
+def _read_listed_classes(folder: Path, split: Split) -> list[str]:
     official = CLASS_LISTS[split]
     path = official.find(folder, aliases=("fss_test_set.txt",) if split == "test" else ())
     if path is None:
@@ -90,7 +90,7 @@ def _read_class(folder: Path, name: str, skipped: list[Skipped]) -> list[Sample]
         if _is_photograph(pair.mask, is_suspect=image == KNOWN_PHOTOGRAPH):
             skipped.append(Skipped(f"{name}/{pair.mask.name}", "a photograph in place of a mask"))
         else:
-            samples.append(BinarySample(id=image, classes=(name,), pair=pair, may_resize=_any_shape))
+            samples.append(BinarySample(id=image, classes=(name,), pair=pair, may_resize=_accept_any_shape))
     return samples
 
 
@@ -106,7 +106,7 @@ def _is_photograph(path: Path, is_suspect: bool) -> bool:
     return picture.getcolors(MAX_MASK_COLOURS) is None or bool(tones[-2:].sum() < 0.8 * tones.sum())
 
 
-def _any_shape(image: Shape, mask: Shape) -> bool:
+def _accept_any_shape(image: Shape, mask: Shape) -> bool:
     """Six of the download's test masks are not their image's size."""
     return True
 

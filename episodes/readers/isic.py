@@ -12,7 +12,7 @@ from episodes.images import image_shape
 from episodes.readers.isic_classes import CLASSES, read_class_table
 from episodes.readers.lists import OfficialList
 from episodes.readers.pairs import BinarySample, Pair, Shape, match_pairs
-from episodes.readers.reader import Reader, classes_shown, count_notes, sorted_by_id
+from episodes.readers.reader import Reader, count_notes, list_classes_shown, sort_by_id
 
 IMAGES = "ISIC2018_Task1-2_Training_Input"
 MASKS = "ISIC2018_Task1_Training_GroundTruth"
@@ -39,17 +39,17 @@ def read(folder: Path, split: Split, fold: int) -> Dataset:
         class_of = {image.upper(): ANY_LESION for image in pairs}
         notes = (f"all lesions are one class, as class_id.csv could not be had; {CLASS_LIST.advice(folder)}",)
     skipped += [Skipped(image, "not in class_id.csv") for image in sorted(pairs) if image.upper() not in class_of]
-    samples = sorted_by_id(
+    samples = sort_by_id(
         BinarySample(id=image, classes=(class_of[image.upper()],), pair=pair, may_resize=_is_shrunk)
         for image, pair in pairs.items()
         if image.upper() in class_of
     )
     return Dataset(
         name="isic",
-        classes=classes_shown(samples, (*CLASSES, ANY_LESION)),
+        classes=list_classes_shown(samples, (*CLASSES, ANY_LESION)),
         samples=samples,
         skipped=tuple(skipped),
-        notes=count_notes(len(samples), OFFICIAL_PAIRS, "images") + notes + _shrinking_notes(pairs.values()),
+        notes=count_notes(len(samples), OFFICIAL_PAIRS, "images") + notes + _describe_shrinking(pairs.values()),
     )
 
 
@@ -58,7 +58,7 @@ def _is_shrunk(image: Shape, mask: Shape) -> bool:
     return image != mask and image[0] <= mask[0] and image[1] <= mask[1]
 
 
-def _shrinking_notes(pairs: Iterable[Pair]) -> tuple[str, ...]:
+def _describe_shrinking(pairs: Iterable[Pair]) -> tuple[str, ...]:
     # That script shrinks every image, so one pair tells. A damaged pair is reported when it is read.
     first = next(iter(pairs), None)
     with suppress(InputError):

@@ -10,7 +10,7 @@ from pathlib import Path
 from episodes.errors import InputError
 from episodes.files.atomic import atomic_write
 from episodes.files.cache_folder import cache_folder
-from episodes.files.locate import MAX_DEPTH, folders_above
+from episodes.files.locate import MAX_DEPTH, list_folders_above
 from episodes.files.text import read_lines
 
 ADDRESS = "https://raw.githubusercontent.com/slei109/PATNet/0155c5fe9212f46ce98c6c32c495008e92bb4795/data"
@@ -33,7 +33,7 @@ class OfficialList:
 
     def find(self, folder: Path, aliases: Sequence[str] = ()) -> Path | None:
         """The copy nearest to the data set's `folder`, else the downloaded one, else None."""
-        for above in folders_above(folder, MAX_DEPTH):
+        for above in list_folders_above(folder, MAX_DEPTH):
             for name in (*aliases, f"splits/{self.name}"):
                 if (above / name).is_file():
                     return above / name

@@ -6,7 +6,7 @@ from episodes.dataset import Dataset, Split
 from episodes.files.listing import image_files
 from episodes.files.locate import Listing
 from episodes.readers.pairs import BinarySample, match_pairs
-from episodes.readers.reader import Reader, count_notes, sorted_by_id
+from episodes.readers.reader import Reader, count_notes, sort_by_id
 
 CLASSES = ("lung",)
 OFFICIAL_PAIRS = 704
@@ -22,7 +22,7 @@ def read(folder: Path, split: Split, fold: int) -> Dataset:
     return Dataset(
         name="lung",
         classes=CLASSES,
-        samples=sorted_by_id(BinarySample(id=name, classes=CLASSES, pair=pair) for name, pair in pairs.items()),
+        samples=sort_by_id(BinarySample(id=name, classes=CLASSES, pair=pair) for name, pair in pairs.items()),
         skipped=tuple(skipped),
         notes=count_notes(len(pairs), OFFICIAL_PAIRS, "images with a mask"),
     )

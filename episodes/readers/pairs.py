@@ -8,7 +8,7 @@ import numpy as np
 
 from episodes.dataset import Sample, Skipped
 from episodes.images import image_shape, read_image
-from episodes.images.decoding import decode_unturned_jpeg, stored_jpeg_shape
+from episodes.images.decoding import decode_unturned_jpeg, read_stored_jpeg_shape
 from episodes.images.reading import render
 from episodes.masks import check_same_shape, read_binary_mask, resize_labels
 
@@ -59,7 +59,7 @@ def read_pair(
 
 def read_unturned(path: Path, mask: Shape, size: int | None) -> np.ndarray | None:
     """A JPEG whose stored pixels fit the mask, whatever its EXIF tag says: the benchmark's scores ignore that tag."""
-    return render(decode_unturned_jpeg(path), size) if stored_jpeg_shape(path) == mask else None
+    return render(decode_unturned_jpeg(path), size) if read_stored_jpeg_shape(path) == mask else None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,8 +15,8 @@ from episodes.files.threads import in_threads
 from episodes.readers.labels import keep_classes
 from episodes.readers.lists import OfficialList, read_entries
 from episodes.readers.pairs import Pair, read_pair
-from episodes.readers.pascal_files import CLASSES, find_sbd, folders_by_id, read_class_indices
-from episodes.readers.reader import Reader, classes_shown, count_notes
+from episodes.readers.pascal_files import CLASSES, find_sbd, locate_files, read_class_indices
+from episodes.readers.reader import Reader, count_notes, list_classes_shown
 
 CLASSES_PER_FOLD = 5
 ALL_CLASSES_FOLD = 4
@@ -64,9 +64,9 @@ def fold_classes(split: Split, fold: int) -> tuple[str, ...]:
 
 
 def read(folder: Path, split: Split, fold: int) -> Dataset:
-    images, masks = folders_by_id(folder)
+    images, masks = locate_files(folder)
     wanted = fold_classes(split, fold)
-    classes_of, notes = _listed_pairs(folder, split) or _derived_pairs(folder, split, masks)
+    classes_of, notes = _read_listed_pairs(folder, split) or _derive_pairs(folder, split, masks)
     samples: list[Sample] = []
     skipped: list[Skipped] = []
     for image, shown in sorted(classes_of.items()):
@@ -81,7 +81,7 @@ def read(folder: Path, split: Split, fold: int) -> Dataset:
             samples.append(PascalSample(id=image, classes=classes, pair=pair))
     return Dataset(
         name="pascal",
-        classes=classes_shown(samples, wanted),
+        classes=list_classes_shown(samples, wanted),
         samples=tuple(samples),
         queries="images",
         skipped=tuple(skipped),
@@ -89,7 +89,7 @@ def read(folder: Path, split: Split, fold: int) -> Dataset:
     )
 
 
-def _listed_pairs(folder: Path, split: Split) -> tuple[ClassesById, tuple[str, ...]] | None:
+def _read_listed_pairs(folder: Path, split: Split) -> tuple[ClassesById, tuple[str, ...]] | None:
     """The classes for which the lists name each of the split's images, or None if a list cannot be had."""
     parts: dict[str, ClassesById] = {"trn": defaultdict(set), "val": defaultdict(set)}
     notes: tuple[str, ...] = ()
@@ -113,7 +113,7 @@ def _listed_pairs(folder: Path, split: Split) -> tuple[ClassesById, tuple[str, .
     return {image: classes for image, classes in parts["trn"].items() if image not in held_out}, notes
 
 
-def _derived_pairs(
+def _derive_pairs(
     folder: Path, split: Split, masks: dict[str, tuple[Path, str]]
 ) -> tuple[ClassesById, tuple[str, ...]]:
     """The classes that each mask shows. SBD's own lists are not used: its training half holds VOC's val images."""
@@ -127,12 +127,12 @@ def _derived_pairs(
     ids = sorted(masks.keys() - held_out if split == "train" else held_out & masks.keys())
     note = f"pairs are derived from the masks, small objects included, as the official lists could not be had; {advice}"
     paths = [Path(*masks[image]) for image in ids]
-    shown = in_threads(lambda path: _classes_in(path, path.stat().st_mtime_ns), paths, "Reading PASCAL's masks")
+    shown = in_threads(lambda path: _read_classes(path, path.stat().st_mtime_ns), paths, "Reading PASCAL's masks")
     return dict(zip(ids, map(set, shown), strict=True)), (note,)
 
 
 @functools.cache  # Every split and fold asks about the same masks.
-def _classes_in(mask: Path, modified: int) -> tuple[str, ...]:
+def _read_classes(mask: Path, modified: int) -> tuple[str, ...]:
     counts = np.bincount(read_class_indices(mask).ravel(), minlength=len(CLASSES) + 1)
     return tuple(name for name, count in zip(CLASSES, counts[1:], strict=False) if count)
 

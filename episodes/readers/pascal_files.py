@@ -8,7 +8,7 @@ import numpy as np
 
 from episodes.dataset import IGNORE
 from episodes.errors import InputError
-from episodes.files.locate import folders_above, list_folder
+from episodes.files.locate import list_folder, list_folders_above
 from episodes.masks.pixels import read_mask_pixels
 
 CLASSES = (
@@ -21,7 +21,7 @@ CLASSES = (
 
 def find_sbd(voc: Path) -> Path | None:
     """SBD's `dataset` folder, if it was unpacked in or beside VOC, with or without a wrapper."""
-    for above in folders_above(voc, 2 if voc.resolve().parent.name == "VOCdevkit" else 1):
+    for above in list_folders_above(voc, 2 if voc.resolve().parent.name == "VOCdevkit" else 1):
         for wrapper in (above, *(above / name for name in list_folder(above).folders)):
             sbd = wrapper / "benchmark_RELEASE" / "dataset"
             if os.path.isdir(sbd / "cls"):  # noqa: PTH112  Path.is_dir raises in a neighbour's private folder.
@@ -29,7 +29,7 @@ def find_sbd(voc: Path) -> Path | None:
     return None
 
 
-def folders_by_id(voc: Path) -> tuple[dict[str, tuple[Path, str]], dict[str, tuple[Path, str]]]:
+def locate_files(voc: Path) -> tuple[dict[str, tuple[Path, str]], dict[str, tuple[Path, str]]]:
     """The folder and file name of each id's image, and of its mask. VOC's own masks, which mark void, come first."""
     images = [(voc / "JPEGImages", ".jpg")]
     masks = [(voc / "SegmentationClass", ".png"), (voc / "SegmentationClassAug", ".png")]

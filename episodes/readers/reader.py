@@ -29,11 +29,11 @@ class Reader:
     folds: tuple[int, ...] = (DEFAULT_FOLD,)
 
 
-def sorted_by_id(samples: Iterable[Sample]) -> tuple[Sample, ...]:
+def sort_by_id(samples: Iterable[Sample]) -> tuple[Sample, ...]:
     return tuple(sorted(samples, key=lambda sample: sample.id))
 
 
-def classes_shown(samples: Iterable[Sample], order: Sequence[str]) -> tuple[str, ...]:
+def list_classes_shown(samples: Iterable[Sample], order: Sequence[str]) -> tuple[str, ...]:
     """Those of `order` that have a sample."""
     shown = {name for sample in samples for name in sample.classes}
     return tuple(name for name in order if name in shown)

@@ -7,7 +7,7 @@ from pathlib import Path
 from episodes.dataset import Dataset, Sample, Split
 from episodes.errors import InputError
 from episodes.option_names import spell_option
-from episodes.readers.reader import MissingSplitError, sorted_by_id
+from episodes.readers.reader import MissingSplitError, sort_by_id
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,4 +63,4 @@ def distinct_samples(datasets: Iterable[Dataset]) -> tuple[Sample, ...]:
     for sample in (sample for dataset in datasets for sample in dataset.samples):
         if sample.id not in widest or len(sample.classes) > len(widest[sample.id].classes):
             widest[sample.id] = sample
-    return sorted_by_id(widest.values())
+    return sort_by_id(widest.values())

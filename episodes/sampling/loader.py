@@ -79,7 +79,7 @@ class Loader:
                 elif place == 0:
                     labels = sample.read(None)[1] if truth is None else truth
                 images.append(image)
-                masks.append(one_class(labels, label_of(sample, episode.class_name)))
+                masks.append(isolate_class(labels, find_label(sample, episode.class_name)))
         members = len(images) // len(episodes)
         pictures = torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2).unflatten(0, (-1, members))
         query_masks = torch.from_numpy(np.stack(masks[::members]))
@@ -88,10 +88,10 @@ class Loader:
         return Batch(pictures[:, 1:], support_masks, pictures[:, 0], query_masks)
 
 
-def label_of(sample: Sample, class_name: str) -> int:
+def find_label(sample: Sample, class_name: str) -> int:
     """For a class that the sample does not show, this is a label that none of its pixels has."""
     return (*sample.classes, class_name).index(class_name) + 1
 
 
-def one_class(labels: np.ndarray, label: int) -> np.ndarray:
+def isolate_class(labels: np.ndarray, label: int) -> np.ndarray:
     return (labels == label).view(np.uint8) | (labels == IGNORE).view(np.uint8) * np.uint8(IGNORE)

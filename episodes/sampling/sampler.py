@@ -38,7 +38,7 @@ class Sampler:
     ) -> None:
         self.originals = originals or {}
         self.dataset, self.shots, self.seed = dataset, shots, seed
-        self.members = members_by_class(dataset)
+        self.members = group_by_class(dataset)
         if not self.members:
             raise InputError(f"{dataset.name} has no labelled image. `fewshot data check` says what was skipped.")
         if not 1 <= shots <= MAX_SHOTS:
@@ -98,7 +98,7 @@ class Sampler:
         return [self[index] for index in range(count)]
 
 
-def members_by_class(dataset: Dataset) -> dict[str, list[Sample]]:
+def group_by_class(dataset: Dataset) -> dict[str, list[Sample]]:
     members: dict[str, list[Sample]] = {name: [] for name in dataset.classes}
     for sample in dataset.samples:
         for name in members.keys() & sample.classes:
@@ -108,5 +108,5 @@ def members_by_class(dataset: Dataset) -> dict[str, list[Sample]]:
 
 def with_enough_images(dataset: Dataset, shots: int) -> Dataset:
     """The data set without the classes that cannot fill an episode."""
-    kept = [name for name, members in members_by_class(dataset).items() if len(members) > shots]
+    kept = [name for name, members in group_by_class(dataset).items() if len(members) > shots]
     return replace(dataset, classes=tuple(kept))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from episodes.fingerprints import SIDE, find_copies, fingerprint
+from episodes.fingerprints import SIDE, find_copies, take_fingerprint
 from episodes.images import resize_image
 from episodes.synthetic import DOMAINS
 
@@ -14,7 +14,7 @@ def scenes(domain, count):
 
 
 def fingerprints(images):
-    return np.array([fingerprint(resize_image(image, SIDE)) for image in images], np.float16)
+    return np.array([take_fingerprint(resize_image(image, SIDE)) for image in images], np.float16)
 
 
 def as_jpeg(image):
@@ -40,4 +40,4 @@ def test_frames_of_a_still_camera_are_told_apart():
 
 def test_fingerprints_stay_as_checkpoints_hold_them():
     image = (np.arange(SIDE * SIDE * 3).reshape(SIDE, SIDE, 3) ** 2 // 97 % 256).astype(np.uint8)
-    assert fingerprint(image)[[0, 3, 20, 47]] == pytest.approx([0.4773, -0.0268, -0.1451, -0.013], abs=1e-4)
+    assert take_fingerprint(image)[[0, 3, 20, 47]] == pytest.approx([0.4773, -0.0268, -0.1451, -0.013], abs=1e-4)

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from episodes.errors import InputError
-from episodes.files.listing import composed
+from episodes.files.listing import compose_accents
 from episodes.files.text import read_lines
 from episodes.masks.class_names.lines import read_by_pattern, read_plain_names
 from episodes.masks.class_names.reserved import is_background, is_class, is_ignored
-from episodes.masks.class_names.tables import Entry, read_by_header
+from episodes.masks.class_names.tables import ClassEntry, read_by_header
 
-__all__ = ["Names", "given_names", "is_background", "is_class", "is_ignored", "read_names"]
+__all__ = ["Names", "convert_names", "is_background", "is_class", "is_ignored", "read_names"]
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Names:
         return replace(self, by_index=self.if_masks_hold_indices, by_colour={})
 
 
-def given_names(names: Mapping[int, str] | Sequence[str] | None) -> Names:
+def convert_names(names: Mapping[int, str] | Sequence[str] | None) -> Names:
     """A list names the classes in order, unless it starts with the background: then item i names index i."""
     if isinstance(names, Mapping):
         return Names(by_index={int(index): name for index, name in names.items()})
@@ -46,22 +46,22 @@ def given_names(names: Mapping[int, str] | Sequence[str] | None) -> Names:
 
 def read_names(path: Path) -> Names:
     """Line i names index i, unless the file is a table that gives each class its index or colour."""
-    lines = [composed(line) for line in read_lines(path, keep_tabs=True)]
+    lines = [compose_accents(line) for line in read_lines(path, keep_tabs=True)]
     entries = read_by_header(lines, path) or read_by_pattern(lines, path)
     if not entries:
         return Names(str(path), by_index=dict(enumerate(read_plain_names(lines, path))), from_file=True)
-    by_index = _keyed(((entry.index, entry.name) for entry in entries), path)
+    by_index = _key_names(((entry.index, entry.name) for entry in entries), path)
     if by_index and not _have_own_colours(entries):
         return Names(str(path), by_index=by_index, from_file=True)
-    by_colour = _keyed(((entry.colour, entry.name) for entry in entries), path)
+    by_colour = _key_names(((entry.colour, entry.name) for entry in entries), path)
     return Names(str(path), by_colour=by_colour, from_file=True, if_masks_hold_indices=by_index)
 
 
-def _have_own_colours(entries: list[Entry]) -> bool:
+def _have_own_colours(entries: list[ClassEntry]) -> bool:
     return len({entry.colour for entry in entries} - {None}) == len(entries)
 
 
-def _keyed(pairs: Iterable[tuple[int | None, str]], path: Path) -> dict[int, str]:
+def _key_names(pairs: Iterable[tuple[int | None, str]], path: Path) -> dict[int, str]:
     named: dict[int, str] = {}
     for key, name in pairs:
         if key is not None and named.setdefault(key, name) != name:

@@ -11,9 +11,9 @@ from episodes.masks.class_names.tables import (
     DELIMITERS,
     INDEX,
     MAX_LINES_ABOVE,
-    Entry,
+    ClassEntry,
     is_name_heading,
-    packed_colour,
+    pack_matched_colour,
     split_cells,
 )
 
@@ -36,15 +36,15 @@ _PATTERNS = (
 _SIGN_OF_COLUMNS = re.compile(rf"[\t;|]|,(?! )|,\s*\d+$|^\d+\s*,|{COLOUR}")
 
 
-def read_by_pattern(lines: Sequence[str], path: Path) -> list[Entry] | None:
+def read_by_pattern(lines: Sequence[str], path: Path) -> list[ClassEntry] | None:
     """The entries, if every line below the title gives its index or colour in the same way."""
     for delimiter in DELIMITERS:
         rows = ["\t".join(filter(None, row)) for row in split_cells(lines, delimiter, path)]
-        body = _below_title(rows)
+        body = _drop_title(rows)
         for pattern in _PATTERNS:
             matches = [match for row in body if (match := pattern.fullmatch(row))]
             if body and len(matches) == len(body) and not _are_plain_names(matches, has_title=body != rows):
-                return [_entry(match, line, path) for line, match in enumerate(matches)]
+                return [_make_entry(match, line, path) for line, match in enumerate(matches)]
     return None
 
 
@@ -56,7 +56,7 @@ def read_plain_names(lines: Sequence[str], path: Path) -> list[str]:
         raise InputError(f"{path} names no class. Write one name a line, or delete it.")
     if len(lines) > 1 and is_name_heading(lines[0]):
         lines = lines[1:]
-    if doubtful := _line_of_a_table([line for line in lines if not _is_quoted(line)]):
+    if doubtful := _find_table_line([line for line in lines if not _is_quoted(line)]):
         raise InputError(
             f"{path} looks like a table, but the columns of {doubtful!r} are not understood. "
             "Give it a header such as `id,name` or `name,r,g,b`, or write one name a line."
@@ -72,10 +72,10 @@ def read_plain_names(lines: Sequence[str], path: Path) -> list[str]:
     return names
 
 
-def _below_title(rows: list[str]) -> list[str]:
+def _drop_title(rows: list[str]) -> list[str]:
     for start, row in enumerate(rows[: MAX_LINES_ABOVE + 1]):
         # A title may well end in a number, such as a year, but then the number is not a cell of its own.
-        is_title = start == 0 and "\t" not in row and _is_only_index_last(row) and not _all_index_last(rows)
+        is_title = start == 0 and "\t" not in row and _is_only_index_last(row) and not _are_all_index_last(rows)
         if not is_title and any(pattern.fullmatch(row) for pattern in _PATTERNS):
             return rows[start:]
         if not is_class(row):
@@ -87,7 +87,7 @@ def _is_only_index_last(row: str) -> bool:
     return [pattern for pattern in _PATTERNS if pattern.fullmatch(row)] == [_INDEX_LAST]
 
 
-def _all_index_last(rows: list[str]) -> bool:
+def _are_all_index_last(rows: list[str]) -> bool:
     return all(_INDEX_LAST.fullmatch(row) and "\t" not in row for row in rows)
 
 
@@ -99,23 +99,23 @@ def _are_plain_names(matches: list[re.Match[str]], has_title: bool) -> bool:
     return len(names) == 1 or len(set(names)) < len(names) or (has_title and not any(map(is_background, names)))
 
 
-def _entry(match: re.Match[str], line: int, path: Path) -> Entry:
+def _make_entry(match: re.Match[str], line: int, path: Path) -> ClassEntry:
     found = match.groupdict()
     colour = None
     if found.get("hex") or found.get("r"):
-        colour = packed_colour(match)
+        colour = pack_matched_colour(match)
         if colour is None:
             raise InputError(f"In {path}, the colour of {match['name']!r} is not three numbers from 0 to 255.")
     if match.re is _LABELMAP:  # Masks of one channel hold the number of the line.
-        return Entry(match["name"], line, colour)
-    return Entry(match["name"], int(match["index"]) if "index" in found else None, colour)
+        return ClassEntry(match["name"], line, colour)
+    return ClassEntry(match["name"], int(match["index"]) if "index" in found else None, colour)
 
 
 def _is_quoted(line: str) -> bool:
     return bool(re.fullmatch(r'"(?:[^"]|"")*\w(?:[^"]|"")*"', line))
 
 
-def _line_of_a_table(lines: list[str]) -> str | None:
+def _find_table_line(lines: list[str]) -> str | None:
     if len(lines) > 1 and all("," in line for line in lines):
         return lines[0]
     numbered = [line for line in lines if _INDEX_FIRST.fullmatch(line)]

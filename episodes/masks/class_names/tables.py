@@ -32,7 +32,7 @@ _CHANNEL_HEADINGS = ({"r", "red"}, {"g", "green"}, {"b", "blue"})
 
 
 @dataclass(frozen=True)
-class Entry:
+class ClassEntry:
     name: str
     index: int | None = None
     colour: int | None = None
@@ -50,10 +50,10 @@ def split_cells(lines: Sequence[str], delimiter: str, path: Path) -> list[list[s
 
 
 def is_name_heading(text: str) -> bool:
-    return any(_heading(text) in group for group in _NAME_HEADINGS)
+    return any(_simplify_heading(text) in group for group in _NAME_HEADINGS)
 
 
-def packed_colour(match: re.Match[str]) -> int | None:
+def pack_matched_colour(match: re.Match[str]) -> int | None:
     """0xRRGGBB for a match of `COLOUR`, or None if a channel is out of range."""
     if match["hex"]:
         return int(match["hex"], 16)
@@ -61,7 +61,7 @@ def packed_colour(match: re.Match[str]) -> int | None:
     return red << 16 | green << 8 | blue if max(red, green, blue) <= 255 else None
 
 
-def read_by_header(lines: Sequence[str], path: Path) -> list[Entry] | None:
+def read_by_header(lines: Sequence[str], path: Path) -> list[ClassEntry] | None:
     """The rows under a header that has a column of names and one of indices or colours. None if there is none."""
     for delimiter in DELIMITERS:
         rows = split_cells(lines, delimiter, path)
@@ -71,13 +71,13 @@ def read_by_header(lines: Sequence[str], path: Path) -> list[Entry] | None:
     return None
 
 
-def _heading(cell: str) -> str:
+def _simplify_heading(cell: str) -> str:
     return re.sub(r"[\W_]", "", name_key(cell))
 
 
 def _is_header(row: list[str]) -> bool:
     known = _COLOUR_HEADINGS.union(*_NAME_HEADINGS, *_INDEX_HEADINGS, *_CHANNEL_HEADINGS)
-    return any(map(is_name_heading, row)) and sum(_heading(cell) in known for cell in row) > 1
+    return any(map(is_name_heading, row)) and sum(_simplify_heading(cell) in known for cell in row) > 1
 
 
 @dataclass(frozen=True)
@@ -86,16 +86,16 @@ class _Table:
     header: list[str]
     rows: list[list[str]]
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ClassEntry]:
         names, indices, colours = self._names(), self._indices(), self._colours()
         if indices is None and None in colours:
             raise self._bad_row(colours.index(None), "no index, and no colour such as #804080 or 128,64,128")
         if indices is None:
-            return [Entry(name, colour=colour) for name, colour in zip(names, colours, strict=True)]
-        return [Entry(*cells) for cells in zip(names, indices, colours, strict=True)]
+            return [ClassEntry(name, colour=colour) for name, colour in zip(names, colours, strict=True)]
+        return [ClassEntry(*cells) for cells in zip(names, indices, colours, strict=True)]
 
     def _columns(self, headings: Collection[str]) -> list[list[str]]:
-        places = [place for place, cell in enumerate(self.header) if _heading(cell) in headings]
+        places = [place for place, cell in enumerate(self.header) if _simplify_heading(cell) in headings]
         return [[row[place] if place < len(row) else "" for row in self.rows] for place in places]
 
     def _names(self) -> list[str]:
@@ -110,7 +110,7 @@ class _Table:
         for group in _INDEX_HEADINGS:
             columns = [column for column in self._columns(group) if any(re.fullmatch(INDEX, cell) for cell in column)]
             if any(column != columns[0] for column in columns):
-                both = " and ".join(repr(cell) for cell in self.header if _heading(cell) in group)
+                both = " and ".join(repr(cell) for cell in self.header if _simplify_heading(cell) in group)
                 raise InputError(f"{self.path} has the columns {both}. Keep only the one that the masks hold.")
             if columns:
                 return [self._index(row, cell) for row, cell in enumerate(columns[0])]
@@ -124,9 +124,9 @@ class _Table:
     def _colours(self) -> list[int | None]:
         red, green, blue = (self._columns(headings) for headings in _CHANNEL_HEADINGS)
         if red and green and blue:
-            return [_colour(",".join(channels)) for channels in zip(red[0], green[0], blue[0], strict=True)]
+            return [_parse_colour(",".join(channels)) for channels in zip(red[0], green[0], blue[0], strict=True)]
         columns = self._columns(_COLOUR_HEADINGS)
-        return [_colour(cell) for cell in columns[0]] if columns else [None] * len(self.rows)
+        return [_parse_colour(cell) for cell in columns[0]] if columns else [None] * len(self.rows)
 
     def _bad_row(self, row: int, problem: str) -> InputError:
         return InputError(f"In {self.path}, the row {', '.join(self.rows[row])!r} has {problem}. Correct or delete it.")
@@ -136,7 +136,7 @@ def _are_numbers(column: list[str]) -> bool:
     return all(re.fullmatch(INDEX, cell) for cell in column)
 
 
-def _colour(cell: str) -> int | None:
+def _parse_colour(cell: str) -> int | None:
     cell = re.sub(r"\.0+\b", "", cell)  # A spreadsheet may write 255.0.
     match = re.fullmatch(COLOUR, cell) or re.fullmatch(COLOUR, f"#{cell}")
-    return packed_colour(match) if match else None
+    return pack_matched_colour(match) if match else None

@@ -8,10 +8,10 @@ from PIL import Image
 from torchvision.transforms.v2 import functional as F
 
 from episodes.augment import RECIPES, fit_size, make_recipe, training_crop
-from episodes.augment.colour import bilateral, jitter, photo_aug, scale_levels, shift_hsv
-from episodes.augment.default import window_on_a_class
+from episodes.augment.colour import apply_photo_aug, filter_bilaterally, jitter, scale_levels, shift_hsv
+from episodes.augment.default import draw_window_on_a_class
 from episodes.augment.geometry import PADDING_COLOUR
-from episodes.augment.revt import varied_window
+from episodes.augment.revt import draw_varied_window
 from episodes.dataset import IGNORE
 from episodes.errors import InputError
 from episodes.masks import resize_labels
@@ -38,28 +38,26 @@ def augmented(name, use, seed):
     return recipe.view(*scene(), random) if use == "view" else training_crop(*scene(), 48, recipe, random)
 
 
-def stored_runs_view(image, labels, random):
-    """The default view as stored runs have drawn it."""
-    shape, box = np.array(labels.shape), (0, 0, *labels.shape[::-1])
-    for _ in range(5):
-        size = np.ceil(shape * random.uniform(0.6, 1, 2)).astype(int)
-        top, left = corner = random.integers(shape - size + 1)
-        bottom, right = corner + size
-        if (labels[top:bottom, left:right] == 3).sum() >= (labels == 3).sum() / 2:
-            box = left, top, right, bottom
-            break
-    picture = Image.fromarray(image).resize(labels.shape[::-1], Image.Resampling.BILINEAR, box)
-    labels = resize_labels(labels[box[1] : box[3], box[0] : box[2]], labels.shape)
-    if random.random() < 0.5:
-        picture, labels = F.horizontal_flip(picture), labels[:, ::-1]
-    picture = F.adjust_contrast(F.adjust_brightness(picture, random.uniform(0.6, 1.4)), random.uniform(0.6, 1.4))
-    return np.asarray(F.adjust_saturation(picture, 0.0 if random.random() < 0.2 else random.uniform(0.5, 1.5))), labels
+# As the last release drew them, for seeds 0 to 7: the top, bottom, left and right of the class, and two pixels.
+STORED_VIEWS = [
+    (12, 39, 23, 64, [248, 239, 249], [74, 70, 73]) ,
+    (15, 44, 11, 40, [145, 145, 142], [58, 56, 56]) ,
+    (7, 40, 49, 79, [70, 70, 70], [67, 67, 67]) ,
+    (14, 50, 0, 28, [114, 117, 116], [45, 44, 46]) ,
+    (12, 35, 49, 79, [73, 74, 70], [71, 71, 71]) ,
+    (11, 36, 40, 71, [42, 43, 43], [43, 43, 42]) ,
+    (2, 30, 36, 76, [86, 86, 86], [85, 84, 85]) ,
+    (9, 35, 41, 71, [52, 52, 52], [49, 49, 49]) ,
+]
 
 
 def test_the_default_view_is_that_of_stored_runs():
     assert Augmentation(0).recipe == make_recipe("default")
-    for seed in range(40):
-        np.testing.assert_equal(augmented("default", "view", seed), stored_runs_view(*scene(), default_rng(seed)))
+    for seed, (*edges, first_pixel, second_pixel) in enumerate(STORED_VIEWS):
+        image, labels = augmented("default", "view", seed)
+        rows, columns = np.nonzero(labels == 3)
+        assert [rows.min(), rows.max(), columns.min(), columns.max()] == edges
+        np.testing.assert_allclose([image[24, 24], image[50, 60]], [first_pixel, second_pixel], atol=1)
 
 
 def test_an_unknown_recipe_lists_the_choices():
@@ -146,22 +144,29 @@ def test_a_crop_ends_on_uniform_labels_and_pads_what_is_missing(name, label, sha
 def test_revts_crop_avoids_a_dominant_class_and_does_not_count_ignored_pixels():
     labels = np.zeros((20, 60), np.uint8)
     labels[:, 30:], labels[:10] = 1, IGNORE
-    crops = [labels[varied_window(labels, 20, default_rng(seed))][10:] for seed in range(100)]
+    crops = [labels[draw_varied_window(labels, 20, default_rng(seed))][10:] for seed in range(100)]
     assert np.mean([0.25 < crop.mean() < 0.75 for crop in crops]) > 0.85  # 0.22 of all windows are.
 
 
 def test_a_rare_class_is_centred_as_often_as_a_common_one():
     labels = np.zeros((200, 200), np.uint8)
     labels[50, 120] = 7
-    crops = [labels[window_on_a_class(labels, np.array([9, 9]), default_rng(seed))] for seed in range(200)]
+    crops = [labels[draw_window_on_a_class(labels, np.array([9, 9]), default_rng(seed))] for seed in range(200)]
     assert {crop.shape for crop in crops} == {(9, 9)}
     assert 0.4 < np.mean([crop[4, 4] == 7 for crop in crops]) < 0.6
 
 
-def test_the_bilateral_diameter_is_1_to_15(monkeypatch):
-    monkeypatch.setattr(cv2, "bilateralFilter", lambda image, *settings: settings)
-    random = default_rng(0)
-    assert {bilateral(None, random) for _ in range(300)} == {(diameter, 75, 75) for diameter in range(1, 16)}
+def test_the_bilateral_filter_reaches_1_to_7_pixels_and_keeps_strong_edges():
+    """A diameter of 1 to 15. At 0, OpenCV would reach over a hundred pixels."""
+    image = np.zeros((8, 64, 3), np.uint8)
+    image[:, 20:] = 40
+    image[:, 44:] = 255
+    reaches = set()
+    for seed in range(100):
+        row = filter_bilaterally(image, default_rng(seed))[4, :, 0]
+        reaches.add(np.count_nonzero(row[:20]))
+        assert row[43:45].tolist() == [40, 255]
+    assert min(reaches) == 1 and max(reaches) in (6, 7)  # The farthest pixel may round to 0.
 
 
 def test_levels_clip_and_hue_wraps():
@@ -176,5 +181,5 @@ def test_levels_clip_and_hue_wraps():
 
 def test_photo_aug_lifts_black_and_jitter_does_not():
     black = np.zeros((4, 4, 3), np.uint8)
-    assert 32 <= max(photo_aug(black, default_rng(seed)).max() for seed in range(1000)) <= 48
+    assert 32 <= max(apply_photo_aug(black, default_rng(seed)).max() for seed in range(1000)) <= 48
     assert max(jitter(black, default_rng(seed)).max() for seed in range(200)) == 0

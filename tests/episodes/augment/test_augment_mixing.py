@@ -4,9 +4,9 @@ from numpy.random import default_rng
 from PIL import Image
 
 from episodes.augment import RECIPES, make_recipe, picture_folder
-from episodes.augment.fractals import FractalBank, fractal
+from episodes.augment.fractals import FractalBank, draw_fractal
 from episodes.augment.picture_folder import PictureFolder
-from episodes.augment.pixmix import add, draw_weights, multiply, pixmix, random_part, to_bytes, to_unit
+from episodes.augment.pixmix import add, draw_part, draw_weights, multiply, pixmix, to_bytes, to_unit
 from episodes.errors import InputError
 
 # Every pair of grey levels.
@@ -42,16 +42,16 @@ def test_pixmix_takes_a_picture_three_times_in_five():
 
 
 def test_a_part_shows_the_crops_share_of_the_picture():
-    part = random_part(X, (64, 32), default_rng(0))
+    part = draw_part(X, (64, 32), default_rng(0))
     assert part.shape == (64, 32, 3)
     assert np.ptp(part) == pytest.approx(256 * 64 / (64 + 64), abs=3)
 
 
 def test_a_generated_picture_depends_on_bank_and_index_alone_and_has_contrast():
     pictures = [FractalBank()[index] for index in range(12)]
-    fractal.cache_clear()
+    draw_fractal.cache_clear()
     np.testing.assert_equal(FractalBank()[7], pictures[7])
-    assert fractal.cache_info().currsize == 1
+    assert draw_fractal.cache_info().currsize == 1
     assert len({picture.tobytes() for picture in [*pictures, FractalBank(1)[7]]}) == 13
     assert np.shape(pictures) == (12, 256, 256, 3)
     assert np.std(pictures, axis=(1, 2)).min() > 0.1 * 255

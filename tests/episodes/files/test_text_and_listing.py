@@ -2,7 +2,7 @@ import pytest
 
 from episodes.errors import InputError
 from episodes.files.listing import image_files, name_key, natural
-from episodes.files.locate import folders_above, list_folder
+from episodes.files.locate import list_folder, list_folders_above
 from episodes.files.text import read_json, read_lines
 from episodes.readers.isic_classes import read_class_table
 
@@ -58,7 +58,7 @@ def test_a_link_to_itself_is_listed_and_hides_nothing(tmp_path):
     (tmp_path / "images").mkdir()
     assert image_files(tmp_path, recursive=True) == [tmp_path / "loop.png"]
     assert (list_folder(tmp_path).folders, list_folder(tmp_path).files) == (("images",), ("loop.png",))
-    assert folders_above(tmp_path / "loop.png", 1) == [tmp_path / "loop.png", tmp_path]
+    assert list_folders_above(tmp_path / "loop.png", 1) == [tmp_path / "loop.png", tmp_path]
 
 
 def test_photos_that_cannot_be_read_are_listed_unless_they_were_converted(tmp_path):

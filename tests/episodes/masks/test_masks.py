@@ -216,18 +216,24 @@ def test_grey_levels_that_were_once_jpeg():
 
 
 @pytest.mark.parametrize("folder", ["VOCdevkit/VOC2012/SegmentationClass", "CamVid/day_test/masks"])
-def test_real_masks_with_rough_edges_keep_their_classes_or_are_refused(shared, folder):
+def test_a_real_class_with_rough_edges_is_read(shared, folder):
     for path in sorted((shared / "data" / folder).iterdir())[:160:20]:
-        image = Image.open(path)
-        clean = image.convert("RGB") if image.mode == "P" else image.point(lambda index: 20 * index)
+        indices = np.asarray(Image.open(path))
+        truth = indices == np.bincount(indices.ravel())[1:255].argmax() + 1
+        clean = Image.fromarray(truth * np.uint8(255))
+        jpeg, halved = saved(clean, "JPEG"), clean.reduce(2)
+        np.testing.assert_array_equal(read_label_maps([jpeg]).labels[0], truth)
+        np.testing.assert_array_equal(read_label_maps([np.asarray(jpeg)]).labels[0], truth)
+        np.testing.assert_array_equal(read_label_maps([halved]).labels[0], np.asarray(halved) >= 128)
+
+
+def test_real_masks_of_many_classes_with_rough_edges_are_refused(shared):
+    for path in sorted((shared / "data/CamVid/day_test/masks").iterdir())[:160:20]:
+        clean = Image.open(path).point(lambda index: 20 * index)
         jpeg = saved(clean, "JPEG")
         for rough in (jpeg, np.asarray(jpeg), clean.reduce(2)):
-            try:
-                classes = read_label_maps([rough]).classes
-            except InputError as error:
-                assert "PNG" in str(error)
-            else:
-                assert len(classes) == len(read_label_maps([clean]).classes)
+            with pytest.raises(InputError, match="PNG"):
+                read_label_maps([rough])
 
 
 def blocks(count, side):
