@@ -9,14 +9,15 @@ from episodes.masks.class_names.reserved import is_background, is_class
 from episodes.masks.class_names.tables import (
     COLOUR,
     DELIMITERS,
-    INDEX,
     MAX_LINES_ABOVE,
     ClassEntry,
+    is_index_heading,
     is_name_heading,
     pack_matched_colour,
     split_cells,
 )
 
+INDEX = r"(?P<index>-?\d{1,10})(?:\.0*)?"
 # The patterns see a line's cells joined by tabs, so a name without a tab is one cell.
 _NAME = r"(?P<name>[^\t]*?[^\s,;:=])"
 _GAP = r"[\s:=]+"
@@ -56,6 +57,8 @@ def read_plain_names(lines: Sequence[str], path: Path) -> list[str]:
         raise InputError(f"{path} names no class. Write one name a line, or delete it.")
     if len(lines) > 1 and is_name_heading(lines[0]):
         lines = lines[1:]
+    elif len(lines) > 1 and is_index_heading(lines[0]) and all(re.fullmatch(INDEX, line) for line in lines[1:]):
+        raise InputError(f"{path} has the column {lines[0]!r}, but no names. Add a column headed `name`.")
     if doubtful := _find_table_line([line for line in lines if not _is_quoted(line)]):
         raise InputError(
             f"{path} looks like a table, but the columns of {doubtful!r} are not understood. "

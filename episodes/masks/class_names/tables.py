@@ -13,7 +13,6 @@ DELIMITERS = ("\t", ";", ",", "|")
 # A title, a subtitle, a date and a header. Any more lines than that are more likely to be classes.
 MAX_LINES_ABOVE = 4
 
-INDEX = r"(?P<index>-?\d{1,10})(?:\.0*)?"
 _RGB = r"(?:rgb)?[(\[]?\s*(?P<r>\d{1,3})[\s,;:]+(?P<g>\d{1,3})[\s,;:]+(?P<b>\d{1,3})\s*[)\]]?"
 COLOUR = rf"(?:(?:#|0x)(?P<hex>[0-9a-fA-F]{{6}})|{_RGB})"
 
@@ -47,6 +46,10 @@ def split_cells(lines: Sequence[str], delimiter: str, path: Path) -> list[list[s
     except csv.Error as error:
         raise InputError(f"{path} is not a valid table: {error}. Save it again as CSV.") from error
     return [row for row in rows if any(row)]
+
+
+def is_index_heading(text: str) -> bool:
+    return any(_simplify_heading(text) in group for group in _INDEX_HEADINGS)
 
 
 def is_name_heading(text: str) -> bool:
@@ -108,7 +111,7 @@ class _Table:
 
     def _indices(self) -> list[int] | None:
         for group in _INDEX_HEADINGS:
-            columns = [column for column in self._columns(group) if any(re.fullmatch(INDEX, cell) for cell in column)]
+            columns = [column for column in self._columns(group) if any(map(_is_whole_number, column))]
             if any(column != columns[0] for column in columns):
                 both = " and ".join(repr(cell) for cell in self.header if _simplify_heading(cell) in group)
                 raise InputError(f"{self.path} has the columns {both}. Keep only the one that the masks hold.")
@@ -117,9 +120,9 @@ class _Table:
         return None
 
     def _index(self, row: int, cell: str) -> int:
-        if match := re.fullmatch(INDEX, cell):
-            return int(match["index"])
-        raise self._bad_row(row, "no whole number for its index")
+        if not _is_whole_number(cell):
+            raise self._bad_row(row, "no whole number for its index")
+        return int(float(cell))
 
     def _colours(self) -> list[int | None]:
         red, green, blue = (self._columns(headings) for headings in _CHANNEL_HEADINGS)
@@ -133,7 +136,15 @@ class _Table:
 
 
 def _are_numbers(column: list[str]) -> bool:
-    return all(re.fullmatch(INDEX, cell) for cell in column)
+    return all(map(_is_whole_number, column))
+
+
+def _is_whole_number(cell: str) -> bool:
+    """Also as 3.0, or as 3.00e+00, which NumPy writes."""
+    try:
+        return float(cell).is_integer()
+    except ValueError:
+        return False
 
 
 def _parse_colour(cell: str) -> int | None:

@@ -129,3 +129,12 @@ def test_any_spreadsheet_gives_its_names(tmp_path_factory, names, columns, delim
     writer.writerows([*above, columns, *([row[column] for column in columns] for row in rows)])
     found = names_in(tmp_path_factory.mktemp("table"), text.getvalue())
     assert found.by_index == {row["Index"]: row["Name"] for row in rows}
+
+
+def test_indices_may_have_an_exponent_but_need_names(tmp_path):
+    table = tmp_path / "classes.csv"
+    table.write_text("id,name\n1.0e+00,seed\n1.2E+01,husk\n")
+    assert read_names(table).by_index == {1: "seed", 12: "husk"}
+    table.write_text("Pixel Value\n0\n1\n2\n")
+    with pytest.raises(InputError, match="'Pixel Value', but no names"):
+        read_names(table)

@@ -4,8 +4,6 @@ import cv2
 import numpy as np
 import pytest
 from numpy.random import default_rng
-from PIL import Image
-from torchvision.transforms.v2 import functional as F
 
 from episodes.augment import RECIPES, fit_size, make_recipe, training_crop
 from episodes.augment.colour import apply_photo_aug, filter_bilaterally, jitter, scale_levels, shift_hsv
@@ -14,7 +12,6 @@ from episodes.augment.geometry import PADDING_COLOUR
 from episodes.augment.revt import draw_varied_window
 from episodes.dataset import IGNORE
 from episodes.errors import InputError
-from episodes.masks import resize_labels
 from episodes.sampling.loader import Augmentation, Loader
 from episodes.sampling.sampler import Sampler
 from tests.episodes.sampling.test_sampler import dataset
@@ -40,14 +37,14 @@ def augmented(name, use, seed):
 
 # As the last release drew them, for seeds 0 to 7: the top, bottom, left and right of the class, and two pixels.
 STORED_VIEWS = [
-    (12, 39, 23, 64, [248, 239, 249], [74, 70, 73]) ,
-    (15, 44, 11, 40, [145, 145, 142], [58, 56, 56]) ,
-    (7, 40, 49, 79, [70, 70, 70], [67, 67, 67]) ,
-    (14, 50, 0, 28, [114, 117, 116], [45, 44, 46]) ,
-    (12, 35, 49, 79, [73, 74, 70], [71, 71, 71]) ,
-    (11, 36, 40, 71, [42, 43, 43], [43, 43, 42]) ,
-    (2, 30, 36, 76, [86, 86, 86], [85, 84, 85]) ,
-    (9, 35, 41, 71, [52, 52, 52], [49, 49, 49]) ,
+    (12, 39, 23, 64, [248, 239, 249], [74, 70, 73]),
+    (15, 44, 11, 40, [145, 145, 142], [58, 56, 56]),
+    (7, 40, 49, 79, [70, 70, 70], [67, 67, 67]),
+    (14, 50, 0, 28, [114, 117, 116], [45, 44, 46]),
+    (12, 35, 49, 79, [73, 74, 70], [71, 71, 71]),
+    (11, 36, 40, 71, [42, 43, 43], [43, 43, 42]),
+    (2, 30, 36, 76, [86, 86, 86], [85, 84, 85]),
+    (9, 35, 41, 71, [52, 52, 52], [49, 49, 49]),
 ]
 
 

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
-from episodes.images import IntensityScale, read_image, scale, shared_scale
+from episodes.images import IntensityScale, intensity_scale, read_image, shared_scale
 
 ROWS, COLUMNS = np.mgrid[-1:1:96j, -1:1:96j]
 
@@ -87,13 +87,13 @@ def test_8_bit_files_are_not_decoded_and_unreadable_ones_are_passed_over(tmp_pat
     (tmp_path / "cut.png").write_bytes((tmp_path / "deep.png").read_bytes()[:200])
     others = [tmp_path / "cut.png", tmp_path / "missing.png", tmp_path / "deep.png"]
     assert asdict(shared_scale(paths + others)) == asdict(shared_scale([deep]))
-    monkeypatch.setattr(scale, "decode", lambda source: pytest.fail(f"{source} was decoded"))
+    monkeypatch.setattr(intensity_scale, "decode", lambda source: pytest.fail(f"{source} was decoded"))
     assert shared_scale(paths) is None and shared_scale([]) is None
 
 
 def test_a_long_list_is_sampled_from_end_to_end(monkeypatch):
     seen = []
-    monkeypatch.setattr(scale, "may_be_deep", seen.append)
+    monkeypatch.setattr(intensity_scale, "may_be_deep", seen.append)
     shared_scale(range(100_000))
     assert len(seen) <= 32 and (seen[0], seen[-1]) == (0, 99_999)
 
