@@ -12,8 +12,6 @@ import numpy as np
 from episodes.annotations.base import AnnotatedSample
 from episodes.dataset import Sample
 from episodes.files.threads import in_threads
-from episodes.images import read_image
-from episodes.scenes import Scene
 
 LENGTH = 48
 SIDE = 32
@@ -29,7 +27,7 @@ FARTHEST_COPY = 0.07
 CERTAIN_COPY = 0.01
 
 
-def take_fingerprints(images: Sequence[Sample | Scene]) -> np.ndarray:
+def take_fingerprints(images: Sequence[Sample]) -> np.ndarray:
     """→ [images, LENGTH] float16"""
     taken = in_threads(lambda image: take_fingerprint(_read_small(image)), images, "Taking fingerprints")
     return np.array(list(taken), np.float16).reshape(-1, LENGTH)
@@ -63,9 +61,7 @@ def find_copies(fingerprints: np.ndarray, known: np.ndarray) -> np.ndarray:
     return is_copy
 
 
-def _read_small(image: Sample | Scene) -> np.ndarray:
-    if isinstance(image, Scene):
-        return read_image(image.image, SIDE)
+def _read_small(image: Sample) -> np.ndarray:
     return image.read_picture(SIDE) if isinstance(image, AnnotatedSample) else image.read(SIDE)[0]
 
 

@@ -43,12 +43,6 @@ def matches(path: Path) -> bool:
     return _find_layout(path) is not None
 
 
-def list_pairs(path: Path) -> tuple[Path, dict[Path, Path], list[Path]]:
-    """The folder of images, each image's mask, and the masks that are left over."""
-    pairing = pair_files(path)
-    return pairing.image_folder, pairing.pairs, pairing.spare_masks
-
-
 def pair_files(path: Path) -> Pairing:
     layout = _find_layout(path)
     if layout is None:

@@ -24,7 +24,7 @@ _LOSSY = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
 _LAB = (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB, PHOTOMETRIC.ITULAB)
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 
-# tifffile complains at every opening about GDAL's usual float value, which `_declared_no_data` reads well.
+# tifffile complains at every opening about GDAL's usual float value, which `_read_no_data` reads well.
 logging.getLogger("tifffile").addFilter(lambda record: "parsing GDAL_NODATA" not in record.getMessage())
 
 

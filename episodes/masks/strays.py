@@ -58,7 +58,7 @@ def whiten(masks: MaskSet, meant: Collection[int]) -> tuple[MaskSet, list[str]]:
     if not all(SMALL_INDEX <= value <= 255 - SMALL_INDEX for value in others):
         return masks, []
     for survey in masks.surveys:
-        dimmed = sum(survey.counts.get(level, 0) for level in off_whites)
+        dimmed = sum(survey.counts.get(level, 0) for level in off_whites - survey.grainy)
         if 255 in survey.counts and dimmed > _LARGEST_OFF_WHITE_SHARE * survey.counts[255]:
             return masks, []
     note = f"{max(off_whites)} is read as 255, as in {masks.holder(max(off_whites))}."

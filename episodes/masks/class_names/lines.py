@@ -20,12 +20,15 @@ from episodes.masks.class_names.tables import (
 INDEX = r"(?P<index>-?\d{1,10})(?:\.0*)?"
 # The patterns see a line's cells joined by tabs, so a name without a tab is one cell.
 _NAME = r"(?P<name>[^\t]*?[^\s,;:=])"
-_GAP = r"[\s:=]+"
+_GAP = r"(?: [-\u2013] |[\s:=]+)"
 _LABELMAP = re.compile(rf"{_NAME}\s*:\s*{COLOUR}?\s*:[^:]*:[^:]*")
+# After the colour come its opacity, and whether the label and its mesh are shown.
+_ITK_SNAP = re.compile(rf'{INDEX}\s+{COLOUR}\s+[\d.]+\s+[01]\s+[01]\s+"?(?P<name>[^"\t]+)"?')
 _INDEX_FIRST = re.compile(INDEX + _GAP + _NAME)
 _INDEX_LAST = re.compile(_NAME + _GAP + INDEX)
 _PATTERNS = (
     _LABELMAP,
+    _ITK_SNAP,
     re.compile(INDEX + _GAP + _NAME + _GAP + COLOUR),
     re.compile(INDEX + _GAP + COLOUR + _GAP + _NAME),
     re.compile(COLOUR + _GAP + _NAME),

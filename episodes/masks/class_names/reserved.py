@@ -2,7 +2,7 @@
 
 from episodes.files.listing import name_key
 
-_BACKGROUND_NAMES = frozenset({"background", "bg"})
+_BACKGROUND_NAMES = frozenset({"background", "bg", "clear label"})  # The last is ITK-SNAP's.
 _IGNORED_NAMES = frozenset({"void", "ignore", "ignored", "unlabelled", "unlabeled"})
 
 

@@ -138,3 +138,16 @@ def test_indices_may_have_an_exponent_but_need_names(tmp_path):
     table.write_text("Pixel Value\n0\n1\n2\n")
     with pytest.raises(InputError, match="'Pixel Value', but no names"):
         read_names(table)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0 - Clear Label\n1 - left lung\n2 - heart",
+        '####\n# IDX -R- -G- -B- -A-- VIS MSH LABEL\n    0   0   0   0   0  0  0  "Clear Label"\n'
+        '    1 255   0   0   1  1  1  "left lung"\n    2   0 255   0 0.5  1  1  "heart"',
+    ],
+)
+def test_dashes_and_the_columns_of_itk_snap_are_no_part_of_a_name(tmp_path, text):
+    (tmp_path / "classes.txt").write_text(text)
+    assert read_names(tmp_path / "classes.txt").for_indices().by_index == {0: "Clear Label", 1: "left lung", 2: "heart"}

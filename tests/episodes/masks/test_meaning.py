@@ -95,7 +95,8 @@ def test_a_stray_does_not_set_the_threshold_of_a_mask_that_is_known_to_be_binary
     assert read_binary_mask(with_pixels(paint(DISC, 0, 0), 255, (0, 0))).sum() == 1
 
 
-def test_a_patch_just_under_white_is_white():
+def test_a_patch_or_speckle_just_under_white_is_white():
+    assert_array_equal(read(with_noise(paint(DISC, 0, 255), 254, 0.3) * DISC).labels[0], DISC)
     assert_array_equal(read(with_pixels(paint(DISC, 0, 255), 254, np.s_[30:35, 28:33])).labels[0], DISC)
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from episodes.annotations import read_annotated
-from episodes.scenes import open_scenes
+from episodes.catalog import open_closed_set
 from tests.episodes.masks.drawing import read, write_image, write_tiff
 
 STRAY = 5
@@ -107,7 +107,7 @@ def test_a_saved_label_map_reads_back_the_same(way, tmp_path_factory, maps):
         paths.append(WAYS[way](folder / "masks" / str(number), labels))
     assert_array_equal(read(*paths).labels, truth)
     assert_array_equal(list(read_support_folder(folder)), truth)
-    assert_array_equal([scene.read()[1] for scene in open_scenes(folder, "test").scenes], truth)
+    assert_array_equal([sample.read(None)[1] for sample in open_closed_set(folder, "test").samples], truth)
 
 
 @given(label_maps(), st.sampled_from([INDICES, GREYS, COLOURS, ON_CLEAR]), st.sampled_from(["u1", "i4", "i8", "f8"]))
