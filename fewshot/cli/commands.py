@@ -13,7 +13,7 @@ import tyro
 from episodes.errors import InputError
 from episodes.option_names import options_as_flags
 from fewshot import settings
-from fewshot.cli.config import with_config, with_resumed_flags
+from fewshot.cli.config import apply_config, apply_resumed_flags
 from fewshot.runs.console import launched_rank, say
 from fewshot.runs.kinds import RESUMABLE
 from hypercorr.errors import ModelError
@@ -44,15 +44,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     words = list(sys.argv[1:] if arguments is None else arguments)
     name = next((name for name in COMMANDS if words[: len(name.split())] == name.split()), None)
     if name is None:
-        overview(words)
+        print_overview(words)
     kind, runner = COMMANDS[name]
     try:
-        flags = with_config(words[len(name.split()) :], kind)
+        flags = apply_config(words[len(name.split()) :], kind)
         if name in RESUMABLE:
-            flags = with_resumed_flags(flags, kind, RESUMABLE[name])
-        chosen = tyro.cli(kind, prog=f"fewshot {name}", args=flags, description=f"{summary(name)}\n\n{CONFIG_HELP}")
+            flags = apply_resumed_flags(flags, kind, RESUMABLE[name])
+        chosen = tyro.cli(kind, prog=f"fewshot {name}", args=flags, description=f"{get_summary(name)}\n\n{CONFIG_HELP}")
         if name in SHARED or not launched_rank():
-            imported(runner)(chosen)
+            import_runner(runner)(chosen)
     except (InputError, ModelError, OSError) as error:
         print(f"fewshot {name}: {error}", file=sys.stderr)
         sys.exit(1)
@@ -61,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(130)
 
 
-def imported(runner: str) -> Callable[[Any], object]:
+def import_runner(runner: str) -> Callable[[Any], object]:
     """Searching PyTorch's modules for garbage, as they load and again at exit, takes seconds."""
     if "torch" in sys.modules:  # A program that calls `main` keeps its collector as it is.
         return pkgutil.resolve_name(runner)
@@ -73,16 +73,16 @@ def imported(runner: str) -> Callable[[Any], object]:
         gc.enable()
 
 
-def summary(name: str) -> str:
+def get_summary(name: str) -> str:
     return inspect.getdoc(COMMANDS[name][0]) or ""
 
 
-def overview(words: list[str]) -> NoReturn:
+def print_overview(words: list[str]) -> NoReturn:
     parser = argparse.ArgumentParser(
         prog="fewshot",
         usage="fewshot COMMAND [--help]",
         description="Cross-domain few-shot segmentation.\n\ncommands:\n"
-        + "\n".join(f"  {name:21}{summary(name)}" for name in COMMANDS),
+        + "\n".join(f"  {name:21}{get_summary(name)}" for name in COMMANDS),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.parse_known_args(words or ["--help"])

@@ -15,7 +15,7 @@ import yaml
 from episodes.errors import InputError
 from episodes.files.text import read_json, read_text
 from fewshot.runs.kinds import RunKind
-from fewshot.runs.resuming import earlier_flags
+from fewshot.runs.resuming import read_earlier_flags
 from fewshot.settings import Settings, flag
 from fewshot.settings.base import takes_paths, types_in
 
@@ -23,7 +23,7 @@ UNSET = (None, "", "~", "null", "Null", "NULL")
 SWITCHES = ConfigParser.BOOLEAN_STATES
 
 
-def with_config(arguments: list[str], kind: type[Settings]) -> list[str]:
+def apply_config(arguments: list[str], kind: type[Settings]) -> list[str]:
     """Replace --config with the flags in its file."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--config", type=Path)
@@ -31,15 +31,15 @@ def with_config(arguments: list[str], kind: type[Settings]) -> list[str]:
     return as_flags(read_config(known.config), kind, known.config) + typed if known.config else typed
 
 
-def with_resumed_flags(typed: list[str], kind: type[Settings], run_kind: RunKind) -> list[str]:
+def apply_resumed_flags(typed: list[str], kind: type[Settings], run_kind: RunKind) -> list[str]:
     """Give --resume the flags that its run had."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument(run_kind.folder_flag, type=Path, nargs="?", dest="folder")
+    parser.add_argument(flag(run_kind.folder_setting), type=Path, nargs="?", dest="folder")
     folder = parser.parse_known_args(typed)[0].folder
     if "--resume" not in typed or folder is None:
         return typed
     given = [word.partition("=")[0].removeprefix("--").replace("-", "_") for word in typed if word.startswith("--")]
-    return as_flags(earlier_flags(folder, run_kind, kind, given), kind, folder / run_kind.record_file) + typed
+    return as_flags(read_earlier_flags(folder, run_kind, kind, given), kind, folder / run_kind.record_file) + typed
 
 
 class TextLoader(yaml.BaseLoader):

@@ -1,6 +1,6 @@
 """`fewshot merge`."""
 
-from fewshot.checkpoints.merging.merge import member_files, merge_checkpoints
+from fewshot.checkpoints.merging.merge import find_member_files, merge_checkpoints
 from fewshot.runs.console import say
 from fewshot.runs.single_file import refuse_existing
 from fewshot.settings import MergeSettings
@@ -8,7 +8,7 @@ from hypercorr.compute import Compute
 
 
 def merge(settings: MergeSettings) -> None:
-    members = member_files(settings)
+    members = find_member_files(settings)
     refuse_existing(settings.out, settings.overwrite, members)
     merged = merge_checkpoints(settings)
     if settings.recalibrate:

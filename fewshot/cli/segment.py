@@ -38,7 +38,9 @@ def segment(settings: SegmentSettings) -> None:
             segmenter = Segmenter.from_saved(settings.support, settings)
         say("\n".join(segmenter.describe_supports()))
         compute, fitted = segmenter.model.compute, describe(segmenter.checkpoint())
-        made_with = {"precision": compute.precision} | asdict(settings.label_options) | own_flags(settings) | fitted
+        made_with = (
+            {"precision": compute.precision} | asdict(settings.label_options) | pick_own_flags(settings) | fitted
+        )
         folder.refuse_changes(settings, made_with)
         if settings.save and settings.resume and settings.save.exists():
             if describe(Checkpoint.read(settings.save)) != fitted:
@@ -73,7 +75,7 @@ def refuse_replacing(save: Path, settings: SegmentSettings) -> None:
         raise InputError(f"{save} exists, and is not a saved segmenter. Choose another --save.")
 
 
-def own_flags(settings: SegmentSettings) -> dict[str, Any]:
+def pick_own_flags(settings: SegmentSettings) -> dict[str, Any]:
     """Those that a `Segmenter` has beside its model's."""
     of_model = {field.name for field in fields(PredictorSettings)}
     return {

@@ -11,13 +11,14 @@ from torch import Tensor
 from episodes.catalog import find_closed_sets, open_closed_set
 from episodes.dataset import Sample
 from episodes.errors import InputError
+from episodes.option_names import spell_option
 from episodes.readers.closed_set.dataset import ClosedSet
 from episodes.readers.closed_set.table import ClassTable
 from episodes.readers.custom import CUSTOM
 from fewshot.checkpoints.file import Checkpoint
 from fewshot.checkpoints.seen import Seen, read_seen, unite
 from fewshot.closed_set.ensemble import Ensemble
-from fewshot.evaluation.examples import Example, extremes, thumbnail
+from fewshot.evaluation.examples import Example, find_extremes, make_thumbnail
 from fewshot.evaluation.metrics import Scores, against_the_rest, confusion
 from fewshot.evaluation.published import street_notes
 from fewshot.evaluation.report import Section
@@ -58,10 +59,10 @@ def evaluate_in(run: Evaluation, settings: ClosedSetEvaluateSettings) -> list[Se
             notes=[*target.notes, *street_notes(target.name, trained)],
             score=lambda title, progress: score_images(ensemble, target, title, settings.nworker, progress),
             true_pixels=lambda index: count_true_pixels(target.samples[index], ensemble),
-            examples=lambda scores: examples(ensemble, target, scores),
+            examples=lambda scores: make_examples(ensemble, target, scores),
         )
 
-    rows = [make_row(without_seen(target, benchmark, seen)) for benchmark, target in targets]
+    rows = [make_row(leave_out_seen(target, benchmark, seen)) for benchmark, target in targets]
     run.begin(rows, architecture, [model.network for model in ensemble.models], ensemble.model.compute)
     return run.complete()
 
@@ -76,7 +77,7 @@ def open_targets(settings: ClosedSetEvaluateSettings, classes: ClassTable) -> li
         wanted = [(path, name) for path in list(held)[:1] for name in missing] + wanted
         wanted = [(path, name) for path, name in wanted if name in settings.benchmark]
     if not wanted:
-        raise InputError("Give --datapath at least one folder.")
+        raise InputError(f"Give {spell_option('datapath')} at least one folder.")
     targets = [open_closed_set(path, "test", name, settings.label_options, classes) for path, name in wanted]
     repeats = Counter(target.name for target in targets)
     return [
@@ -85,13 +86,15 @@ def open_targets(settings: ClosedSetEvaluateSettings, classes: ClassTable) -> li
     ]
 
 
-def without_seen(target: ClosedSet, benchmark: str, seen: Seen) -> ClosedSet:
+def leave_out_seen(target: ClosedSet, benchmark: str, seen: Seen) -> ClosedSet:
     trained_on = seen.among(benchmark, target.samples)
     if not trained_on:
         return target
     kept = tuple(sample for sample in target.samples if sample.id not in trained_on)
     if not kept:
-        raise InputError(f"The network was trained on every image of {target.name}. Give --datapath other images.")
+        raise InputError(
+            f"The network was trained on every image of {target.name}. Give {spell_option('datapath')} other images."
+        )
     note = f"left out {len(trained_on):,} of the {len(target.samples):,} images, as the network was trained on them"
     say(f"{target.name}: {note}.")
     return replace(target, samples=kept, notes=(*target.notes, note))
@@ -130,13 +133,13 @@ def score_images(
     return Scores(np.tile(np.array(names)[scored], (len(counts), 1)), counts)
 
 
-def examples(ensemble: Ensemble, target: ClosedSet, scores: Scores) -> list[Example]:
+def make_examples(ensemble: Ensemble, target: ClosedSet, scores: Scores) -> list[Example]:
     chosen = []
-    for rank, index, score in extremes(scores):
+    for rank, index, score in find_extremes(scores):
         image, truth = target.samples[index].read(None)
         predicted = ensemble.logits(ensemble.view(image)).argmax(dim=0).byte().cpu().numpy()
         # Overlays count classes from 1, and void wraps round to 0, which they leave alone.
         shown = {"image": np.zeros_like(truth), "truth": truth + np.uint8(1), "prediction": predicted + np.uint8(1)}
-        pictures = {caption: thumbnail(image, labels, ensemble.table.colours) for caption, labels in shown.items()}
+        pictures = {caption: make_thumbnail(image, labels, ensemble.table.colours) for caption, labels in shown.items()}
         chosen.append(Example(rank, target.samples[index].id, score, pictures))
     return chosen

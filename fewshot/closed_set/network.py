@@ -15,7 +15,7 @@ from episodes.readers.closed_set.table import ClassTable
 from fewshot.checkpoints.ancestry import digest
 from fewshot.checkpoints.file import Checkpoint
 from fewshot.checkpoints.header import Architecture
-from fewshot.checkpoints.tensor_files import prefixed, read_tensors
+from fewshot.checkpoints.tensor_files import add_prefix, read_tensors
 from fewshot.models.build import load_weights, suggesting_local_weights
 from fewshot.models.plugins import choose_normalizer
 from fewshot.settings import NetworkSettings
@@ -51,10 +51,10 @@ class ClosedSetModel:
         return logits[..., :height, :width].float()
 
     def checkpoint(self, tensors: dict[str, Tensor], **sections: Any) -> Checkpoint:
-        return Checkpoint(self.architecture, prefixed("network", self.network.state_dict()) | tensors, sections)
+        return Checkpoint(self.architecture, add_prefix("network", self.network.state_dict()) | tensors, sections)
 
 
-def new_model(
+def create_model(
     settings: NetworkSettings, classes: ClassTable, scored: Sequence[int], chosen: Sequence[int], seed: int
 ) -> tuple[ClosedSetModel, str | None]:
     """→ the model, and a hash of its encoder if that is pretrained. SAN and SAW treat the `chosen` classes."""

@@ -10,7 +10,7 @@ from episodes.augment import make_recipe
 from episodes.catalog import open_closed_set
 from episodes.files.prefetch import prefetch
 from fewshot.checkpoints.file import Checkpoint
-from fewshot.checkpoints.tensor_files import prefixed
+from fewshot.checkpoints.tensor_files import add_prefix
 from fewshot.closed_set.crops import Crops
 from fewshot.closed_set.network import load_model
 from hypercorr.compute import Compute
@@ -32,6 +32,6 @@ def recalibrate(merged: Checkpoint, name: Path, datapath: Path, compute: Compute
     starts = range(0, min(BATCHES * BATCH_SIZE, len(source.samples)), BATCH_SIZE)
     for images, _ in prefetch(lambda start: crops.batch(range(start, start + BATCH_SIZE)), starts):
         model.logits(images)
-    tensors = merged.tensors | prefixed("network", model.network.state_dict())
+    tensors = merged.tensors | add_prefix("network", model.network.state_dict())
     sections = merged.sections | {"merge": merged.sections["merge"] | {"recalibrated": True}}
     return replace(merged, tensors=tensors, sections=sections)

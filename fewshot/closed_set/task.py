@@ -13,7 +13,7 @@ from fewshot.closed_set.ensemble import Ensemble
 from fewshot.closed_set.evaluation import score_images
 from fewshot.closed_set.network import ClosedSetModel
 from fewshot.settings import ClosedSetTrainSettings
-from fewshot.training.masks import source_images
+from fewshot.training.masks import draw_source_images
 from fewshot.training.task import Part, split, step_indices
 from hypercorr.normalizers import fit_masks, record_losses
 
@@ -50,7 +50,9 @@ class ClosedSetTask:
         """ISW warms up, fits its masks and goes on."""
         if not self.masks_checked and step >= int(MASK_WARM_UP * (self.settings.steps or 0)):
             self.masks_checked, crops = True, self.crops
-            images = source_images(lambda index: crops.scaled(index)[0], len(crops.samples), MASK_IMAGES, self.settings)
+            images = draw_source_images(
+                lambda index: crops.scaled(index)[0], len(crops.samples), MASK_IMAGES, self.settings
+            )
             fit_masks(self.network, self.model.logits, images, MASK_PASSES, self.settings.seed)
 
     def parts(self, batch: tuple[Tensor, Tensor]) -> list[Part]:

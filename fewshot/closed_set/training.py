@@ -8,10 +8,11 @@ from timm.layers import convert_sync_batchnorm
 from episodes.augment import make_recipe
 from episodes.catalog import find_closed_sets, open_closed_set
 from episodes.errors import InputError
+from episodes.option_names import spell_option
 from episodes.readers.closed_set.dataset import ClosedSet
 from fewshot.checkpoints.file import BEST, Checkpoint
 from fewshot.closed_set.crops import Crops, choose_crop_size, choose_treated_classes
-from fewshot.closed_set.network import ClosedSetModel, load_model, new_model
+from fewshot.closed_set.network import ClosedSetModel, create_model, load_model
 from fewshot.closed_set.recalibration import recalibrate
 from fewshot.closed_set.task import RATES, ClosedSetTask
 from fewshot.models.architecture import refuse_conflicts
@@ -19,7 +20,7 @@ from fewshot.runs import kinds, processes
 from fewshot.runs.console import say
 from fewshot.settings import ClosedSetRevtSettings, ClosedSetTrainSettings
 from fewshot.training.revt import MERGED, leave_out_revt_flags, open_members_folder, train_and_merge
-from fewshot.training.run import TrainingRun, deciding, length, open_training
+from fewshot.training.run import TrainingRun, count_steps, open_training, pick_deciding_flags
 from hypercorr.compute import Compute
 from hypercorr.normalizers import match_pretrained
 
@@ -35,7 +36,7 @@ def train_command(settings: ClosedSetTrainSettings) -> Path:
 
 def train_in(run: TrainingRun, settings: ClosedSetTrainSettings) -> Path:
     if settings.bsz < 2 * processes.count():
-        raise InputError("BatchNorm needs at least two crops in each process. Raise --bsz.")
+        raise InputError(f"BatchNorm needs at least two crops in each process. Raise {spell_option('bsz')}.")
     recipe = make_recipe(settings.recipe, settings.mixing_pictures)
     settings = replace(settings, datapath=settings.datapath.resolve(), logpath=run.folder.path)
 
@@ -62,7 +63,7 @@ def train_in(run: TrainingRun, settings: ClosedSetTrainSettings) -> Path:
         benchmark=settings.benchmark or find_closed_sets(settings.datapath)[0],
         normalizer=built["options"].get("normalizer"),
         ignore_index=model.table.ignore_index if settings.ignore_index is None else settings.ignore_index,
-        steps=length(settings, len(source.samples)),
+        steps=count_steps(settings, len(source.samples)),
         niter=None,
         lr=settings.lr or RATES[settings.optimizer],
     )
@@ -82,12 +83,12 @@ def load_start(run: TrainingRun, settings: ClosedSetTrainSettings) -> ClosedSetM
 
 
 def create_for(source: ClosedSet, settings: ClosedSetTrainSettings) -> tuple[ClosedSetModel, str | None]:
-    """As `new_model`, with the size and the normalizers suited to the source."""
+    """As `create_model`, with the size and the normalizers suited to the source."""
     if len(source.table.names) < 2:
         raise InputError(f"The masks of {settings.datapath} show only one class. A network needs at least two.")
     sized = replace(settings, size=settings.size or choose_crop_size(source))
     chosen = choose_treated_classes(source) if settings.normalizer else []
-    model, encoder = new_model(sized, source.table, source.scored, chosen, settings.seed)
+    model, encoder = create_model(sized, source.table, source.scored, chosen, settings.seed)
     if encoder and "normalizer" in model.architecture.options:
         plain = Crops(source, model.architecture.size, make_recipe("a3"), seed=0)
         match_pretrained(model.network, model.logits, plain.batch(range(MATCHED_CROPS))[0])
@@ -96,9 +97,11 @@ def create_for(source: ClosedSet, settings: ClosedSetTrainSettings) -> tuple[Clo
 
 def revt_command(settings: ClosedSetRevtSettings) -> Path:
     if not (settings.pretrained or settings.backbone_weights or settings.load):
-        raise InputError("The members must start from one pretrained encoder. Leave --no-pretrained out.")
+        raise InputError(
+            f"The members must start from one pretrained encoder. Leave {spell_option('pretrained')} turned on."
+        )
     with open_members_folder(kinds.CLOSED_SET_REVT, settings, settings.recipes) as folder:
-        folder.begin(settings, deciding(settings))
+        folder.begin(settings, pick_deciding_flags(settings))
 
         def finish(merged: Checkpoint) -> Checkpoint:
             compute = Compute.choose(settings.device, settings.precision)

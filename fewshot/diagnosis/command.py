@@ -5,11 +5,11 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from episodes.errors import InputError
-from fewshot.diagnosis.domains import find_domains, names_of
+from fewshot.diagnosis.domains import find_domains, name_domains
 from fewshot.diagnosis.features import observe
 from fewshot.diagnosis.measures import compare, frechet_distance, lower_bound, mean_of
 from fewshot.diagnosis.plot import write_plot
-from fewshot.diagnosis.results import DIAGNOSIS_FORMAT, Diagnosis, DomainScores, table
+from fewshot.diagnosis.results import DIAGNOSIS_FORMAT, Diagnosis, DomainScores, format_table
 from fewshot.models.build import build_model
 from fewshot.runs import kinds
 from fewshot.runs.console import say
@@ -30,12 +30,12 @@ def diagnose(settings: DiagnoseSettings) -> Diagnosis:
 
 def diagnose_in(folder: RunFolder, settings: DiagnoseSettings) -> Diagnosis:
     source, targets = find_domains(settings)
-    names = names_of([source, *targets] if source else targets)
+    names = name_domains([source, *targets] if source else targets)
     sets = {domain: domain.samples("train" if domain == source else "test", settings.label_options) for domain in names}
     count = None
     if source:
         sizes = {names[domain]: len(sets[domain]) for domain in targets}
-        count = common_count(names[source], len(sets[source]), sizes, settings.images)
+        count = choose_fid_count(names[source], len(sets[source]), sizes, settings.images)
     elif not any(domain.labelled for domain in targets):
         raise InputError("DisFB needs masks, and --datapath holds none. Give FID a --source to compare with.")
     model = build_model(
@@ -91,12 +91,12 @@ def diagnose_in(folder: RunFolder, settings: DiagnoseSettings) -> Diagnosis:
     folder.write_json(RESULTS_FILE, header | asdict(diagnosis))
     with folder.write(PLOT_FILE) as partial:
         write_plot(partial, diagnosis)
-    print(table(diagnosis))
+    print(format_table(diagnosis))
     say(f"Wrote {RESULTS_FILE} and {PLOT_FILE} in {folder.path}")
     return diagnosis
 
 
-def common_count(source: str, source_size: int, sizes: dict[str, int], most: int) -> int:
+def choose_fid_count(source: str, source_size: int, sizes: dict[str, int], most: int) -> int:
     """The images on each side of every FID. A set with too few for one does not lower it."""
     if source_size < 2 * FEWEST_FID_IMAGES:
         raise InputError(

@@ -14,7 +14,7 @@ from episodes.errors import InputError
 from episodes.files.atomic import atomic_write
 from fewshot.checkpoints.file import Checkpoint
 from fewshot.closed_set.ensemble import Ensemble
-from fewshot.closed_set.network import load_model, new_model
+from fewshot.closed_set.network import create_model, load_model
 from fewshot.models.architecture import refuse_conflicts
 from fewshot.models.build import build_model
 from fewshot.runs.console import say
@@ -79,7 +79,7 @@ def measure_closed_set(
         normalizer=settings.normalizer or saved.options["normalizer"],
         pretrained=bool(checkpoint.ancestry.encoder),
     )
-    untrained, _ = new_model(fresh, model.table, [], saved.options["chosen"], seed=0)
+    untrained, _ = create_model(fresh, model.table, [], saved.options["chosen"], seed=0)
     source = open_closed_set(settings.datapath, "test", settings.benchmark, settings.label_options, model.table)
     views = [Ensemble([model]).view(sample.read(None)[0]) for sample in pick_samples(source, settings)]
     before = covariances(untrained.network, untrained.logits, views, standardize=True)

@@ -72,7 +72,7 @@ class Domain:
     def samples(self, split: Split, options: LabelOptions) -> Sequence[Sample]:
         """A benchmark's `split`, or its test images if it has only those. A user's own folder is taken whole."""
         if not self.labelled:
-            return [BareImage(id=str(file), classes=(), path=file) for file in bare_images(self.path)]
+            return [BareImage(id=str(file), classes=(), path=file) for file in list_bare_images(self.path)]
         parts = self._open(split, options)
         if parts and parts[0].stored_size:
             say(pack_notice(parts[0], self.path))
@@ -90,11 +90,11 @@ class Domain:
         return [source.open(split if split in source.splits else "test", source.folds[-1])]
 
 
-def bare_images(folder: Path) -> list[Path]:
+def list_bare_images(folder: Path) -> list[Path]:
     return [file for file in image_files(folder, recursive=True) if not is_output(file.relative_to(folder))]
 
 
-def domains_in(path: Path) -> list[Domain]:
+def list_domains(path: Path) -> list[Domain]:
     """The benchmarks there; failing those, labelled data; failing that, whatever images it holds."""
     path = path.expanduser()
     names = find_benchmarks(path)
@@ -104,23 +104,23 @@ def domains_in(path: Path) -> list[Domain]:
         return [Domain(name, path) for name in names]
     if path.is_dir() and (folders := find_mask_folders(path)):
         return [Domain(CUSTOM, folder) for folder in folders]
-    if path.is_dir() and bare_images(path):
+    if path.is_dir() and list_bare_images(path):
         return [Domain(CUSTOM, path, labelled=False)]
     raise InputError(f"{nothing_found(path)}\nA folder of unlabelled images will do too, for FID alone.")
 
 
 def find_domains(settings: DiagnoseSettings) -> tuple[Domain | None, list[Domain]]:
     """The source, and the other sets, each once."""
-    found = [domain for path in settings.datapath for domain in domains_in(path)]
+    found = [domain for path in settings.datapath for domain in list_domains(path)]
     source = choose_source(settings.source, found)
     if settings.benchmark:
         names = choose_benchmarks(settings.benchmark, settings.datapath[0])
-        found = [domain for name in names for domain in named(name, found, settings.datapath[0])]
+        found = [domain for name in names for domain in select_benchmark(name, found, settings.datapath[0])]
     targets = {domain.identity: domain for domain in found if not source or domain.identity != source.identity}
     return source, list(targets.values())
 
 
-def named(benchmark: str, found: Sequence[Domain], datapath: Path) -> list[Domain]:
+def select_benchmark(benchmark: str, found: Sequence[Domain], datapath: Path) -> list[Domain]:
     if benchmark not in KNOWN:
         raise InputError(f"There is no benchmark {benchmark!r}. Choose one of {', '.join(KNOWN)}.")
     # Where it was not found, its reader says which layouts it expects.
@@ -140,14 +140,14 @@ def choose_source(source: str, found: Sequence[Domain]) -> Domain | None:
             f"The source {source!r} is neither a path nor a benchmark in --datapath or {default_root}/. Give --source "
             "the folder of the images to compare with, or --source none for DisFB alone."
         )
-    there = domains_in(Path(source))
+    there = list_domains(Path(source))
     there = [domain for domain in there if domain.benchmark == DiagnoseSettings.source] or there
     if len(there) > 1:
-        raise InputError(f"{source} holds {', '.join(names_of(there).values())}. Point --source at one of them.")
+        raise InputError(f"{source} holds {', '.join(name_domains(there).values())}. Point --source at one of them.")
     return there[0]
 
 
-def names_of(domains: Sequence[Domain]) -> dict[Domain, str]:
+def name_domains(domains: Sequence[Domain]) -> dict[Domain, str]:
     """A benchmark's name, or a folder's; its whole path where another set has that name."""
     short = [Path(domain.identity).name for domain in domains]
     return {

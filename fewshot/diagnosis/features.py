@@ -15,7 +15,7 @@ from fewshot.runs.console import progress
 from fewshot.settings import DiagnoseSettings
 from hypercorr.backbone import Backbone
 
-BATCH = 16
+BATCH = 16  # Images at a time. More would only take more memory.
 
 
 @torch.no_grad()

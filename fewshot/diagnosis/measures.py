@@ -13,6 +13,7 @@ from hypercorr.features import prototypes
 
 # Enough draws to know an interval's width to about a sixth.
 HALVINGS = 20
+DEVIATIONS_FOR_95_PERCENT = 1.96
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def compare(distance: Callable[[Tensor, Tensor], float], first: Tensor, second: 
         return features[torch.randperm(len(features), generator=random)[: len(features) // 2]]
 
     halves = torch.tensor([distance(half(first), half(second)) for _ in range(HALVINGS)])
-    return Estimate(distance(first, second), 1.96 * halves.std().item())
+    return Estimate(distance(first, second), DEVIATIONS_FOR_95_PERCENT * halves.std().item())
 
 
 def foreground_divergence(features: Tensor, labels: Tensor) -> float | None:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from fewshot.diagnosis.measures import Estimate
 from fewshot.diagnosis.results import Diagnosis
 
-LONGEST_NAME = 32
+LONGEST_NAME = 32  # A longer one would leave no room for the bars.
 GAP = {"wspace": 0.06}
 
 
@@ -22,23 +22,23 @@ def write_plot(path: Path, diagnosis: Diagnosis) -> None:
     figure.suptitle(f"Features of {diagnosis.backbone}, with 95% intervals")
     has_disfb = any(row.disfb for row in rows)
     panels = figure.subplots(1, bool(diagnosis.source) + has_disfb, sharey=True, squeeze=False, gridspec_kw=GAP)[0]
-    panels[0].set_yticks(range(len(rows)), [shortened(row.label) for row in rows])
+    panels[0].set_yticks(range(len(rows)), [shorten(row.label) for row in rows])
     panels[0].set_ylim(len(rows) - 0.5, -0.5)
     if diagnosis.source and (unshifted := rows[0].fid):
-        bars(panels[0], [row.fid for row in rows], "#a6c8e6", f"FID on {diagnosis.fid_images} images a side")
-        bars(panels[0], [row.fid_lower_bound for row in rows], "#3a7cb8", "lower bound")
+        draw_bars(panels[0], [row.fid for row in rows], "#a6c8e6", f"FID on {diagnosis.fid_images} images a side")
+        draw_bars(panels[0], [row.fid_lower_bound for row in rows], "#3a7cb8", "lower bound")
         panels[0].axvline(unshifted.value, color="#555555", linestyle="--", linewidth=1, label="source against itself")
-        panels[0].set_xlabel(f"FID against {shortened(diagnosis.source)}")
+        panels[0].set_xlabel(f"FID against {shorten(diagnosis.source)}")
         figure.legend(loc="outside lower left", ncols=3, frameon=False)
     if has_disfb:
-        bars(panels[-1], [row.disfb for row in rows], "#e8a860")
+        draw_bars(panels[-1], [row.disfb for row in rows], "#e8a860")
         panels[-1].set_xlabel("DisFB (our definition): foreground against background")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The table and the JSON have the name in full.
         figure.savefig(path, format="png", dpi=130)
 
 
-def bars(axes: Axes, estimates: Sequence[Estimate | None], colour: str, label: str | None = None) -> None:
+def draw_bars(axes: Axes, estimates: Sequence[Estimate | None], colour: str, label: str | None = None) -> None:
     known = {place: each for place, each in enumerate(estimates) if each}
     values, margins = [each.value for each in known.values()], [each.margin or 0 for each in known.values()]
     axes.barh(list(known), values, 0.6, xerr=margins, color=colour, capsize=3, label=label)
@@ -47,5 +47,5 @@ def bars(axes: Axes, estimates: Sequence[Estimate | None], colour: str, label: s
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def shortened(name: str) -> str:
+def shorten(name: str) -> str:
     return name if len(name) <= LONGEST_NAME else "…" + name[1 - LONGEST_NAME :]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from episodes.files.headers import FileFormat
 from fewshot.diagnosis.measures import Estimate
-from fewshot.runs.console import aligned
+from fewshot.runs.console import align_columns
 
 DIAGNOSIS_FORMAT = FileFormat("fewshot diagnosis", 1)
 
@@ -37,26 +37,32 @@ class Diagnosis:
     results: list[DomainScores]
 
 
-def shown(estimate: Estimate | None, digits: int) -> str:
+def format_estimate(estimate: Estimate | None, digits: int) -> str:
     if estimate is None:
         return "-"
     return f"{estimate.value:.{digits}f}" + ("" if estimate.margin is None else f" ± {estimate.margin:.{digits}f}")
 
 
-def decimals(estimates: list[Estimate | None]) -> int:
+def choose_decimals(estimates: list[Estimate | None]) -> int:
     """Enough for three figures of the largest, since each network's features have their own scale."""
     largest = max((abs(each.value) for each in estimates if each), default=0)
     return max(1, 2 - int(f"{largest:e}".partition("e")[2]))
 
 
-def table(diagnosis: Diagnosis) -> str:
+def format_table(diagnosis: Diagnosis) -> str:
     rows = diagnosis.results
-    fid, disfb = decimals([row.fid for row in rows]), decimals([row.disfb for row in rows])
+    fid, disfb = choose_decimals([row.fid for row in rows]), choose_decimals([row.disfb for row in rows])
     cells = [["data set", "images", "FID", "lower bound", "DisFB"]] + [
-        [row.label, str(row.images), shown(row.fid, fid), shown(row.fid_lower_bound, fid), shown(row.disfb, disfb)]
+        [
+            row.label,
+            str(row.images),
+            format_estimate(row.fid, fid),
+            format_estimate(row.fid_lower_bound, fid),
+            format_estimate(row.disfb, disfb),
+        ]
         for row in rows
     ]
-    lines = aligned(cells)
+    lines = align_columns(cells)
     lines += ["", f"Features of {diagnosis.backbone}; other networks' figures do not compare. ± is a 95% interval."]
     if diagnosis.source:
         lines += [

@@ -12,8 +12,8 @@ from episodes.sampling.episode_list import write_episode_list
 from episodes.sampling.loader import Loader
 from episodes.sampling.sampler import Episode
 from fewshot.evaluation.counts import Counts
-from fewshot.evaluation.examples import episode_examples
-from fewshot.evaluation.false_alarms import empty_episodes
+from fewshot.evaluation.examples import make_episode_examples
+from fewshot.evaluation.false_alarms import make_empty_episodes
 from fewshot.evaluation.metrics import Scores
 from fewshot.evaluation.plan import make_plan
 from fewshot.evaluation.published import protocol_notes
@@ -26,6 +26,7 @@ from fewshot.models.feature_cache import attach_cache
 from fewshot.runs import kinds
 from fewshot.settings import BENCHMARK_SIZE, EvaluateSettings
 
+# Holds every image of the usual benchmarks, so that each is decoded once.
 DECODED_IMAGE_BYTES = 2 * 10**9
 
 
@@ -50,7 +51,7 @@ def evaluate_in(run: Evaluation, settings: EvaluateSettings) -> list[Section]:
     def make_row(benchmark: str, shots: int) -> Row:
         target, runs = plan.targets[benchmark], plan.sets[benchmark, shots]
         episodes, lengths = [episode for each in runs for episode in each], [len(each) for each in runs]
-        empty = empty_episodes(target.empty_images, episodes)
+        empty = make_empty_episodes(target.empty_images, episodes)
         return Row(
             benchmark=benchmark,
             nshot=shots,
@@ -68,7 +69,7 @@ def evaluate_in(run: Evaluation, settings: EvaluateSettings) -> list[Section]:
             notes=[*target.dataset.notes, *protocol_notes(target.dataset, lengths, size, score_size)],
             score=partial(score, episodes),
             true_pixels=lambda index: count_true_pixels(loader, episodes[index]),
-            examples=lambda scores: episode_examples(method, loader, episodes, scores),
+            examples=lambda scores: make_episode_examples(method, loader, episodes, scores),
             empty_images=images_of(empty),
             score_empty=partial(score, empty) if empty else None,
         )
@@ -89,7 +90,10 @@ def evaluate_in(run: Evaluation, settings: EvaluateSettings) -> list[Section]:
 def choose_score_size(settings: EvaluateSettings, resumed: Counts | None) -> int | None:
     """None is each mask's own size. A resumed run goes on at the size at which it began."""
     if settings.original_size and settings.score_size:
-        raise InputError("--score-size and --original-size both set the size of scoring. Give one of them.")
+        raise InputError(
+            f"{spell_option('score_size')} and {spell_option('original_size', True)} both set the size of scoring. "
+            "Give one of them."
+        )
     if settings.original_size:
         return None
     began_at = resumed.tallies[0].score_size if resumed else None

@@ -18,32 +18,34 @@ class ComparedRun:
 
     def __init__(self, folder: Path) -> None:
         if not (folder / COUNTS_FILE).is_file():
-            raise InputError(f"{folder} has no {COUNTS_FILE} to compare with. Give the --logpath of an evaluation.")
+            raise InputError(
+                f"{folder} has no {COUNTS_FILE} to compare with. Give the {spell_option('logpath')} of an evaluation."
+            )
         self.folder, self.record = folder, Counts.read(folder)
         self.other_masks: list[str] = []
         """The rows that turned out to have the same names but other truth."""
 
-    def tally(self, row: Row) -> Tally:
+    def find_tally(self, row: Row) -> Tally:
         """Its counts of the same episodes, or a refusal."""
         tallies = {tally.title: tally for tally in self.record.tallies}
         start = f"Cannot compare with {self.folder}:"
         if not (tally := tallies.get(row.title)):
             raise InputError(f"{start} it has no {row.title}, only {', '.join(tallies)}. Evaluate the same rows.")
-        if difference := tally.difference(row):
-            raise InputError(f"{start} its {row.title} {difference}. {self.advice(tally, row)}")
+        if difference := tally.describe_difference(row):
+            raise InputError(f"{start} its {row.title} {difference}. {self.advise(tally, row)}")
         if not tally.is_finished:
-            raise InputError(f"{start} its {row.title} is not finished. Finish it with --resume.")
+            raise InputError(f"{start} its {row.title} is not finished. Finish it with {spell_option('resume', True)}.")
         return tally
 
-    def advice(self, tally: Tally, row: Row) -> str:
+    def advise(self, tally: Tally, row: Row) -> str:
         if tally.score_size == row.score_size:
             return row.matching_advice.format(folder=self.folder)
         if tally.score_size:
             return f"Give {spell_option('score_size', tally.score_size)}."
         return f"Give {spell_option('original_size', True)}."
 
-    def comparison(self, row: Row, ours: Scores) -> Comparison | None:
-        theirs = Scores(ours.classes, self.tally(row).counts.numpy())
+    def compare(self, row: Row, ours: Scores) -> Comparison | None:
+        theirs = Scores(ours.classes, self.find_tally(row).counts.numpy())
         if not np.array_equal(ours.counts.sum(axis=-1), theirs.counts.sum(axis=-1)):
             self.other_masks.append(row.title)
             return None

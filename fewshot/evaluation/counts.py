@@ -22,7 +22,7 @@ TENSORS = ("counts", "stamps", "empty_counts", "empty_stamps")
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 
 
-def nothing_counted() -> Tensor:
+def make_empty_counts() -> Tensor:
     return torch.zeros(0, dtype=torch.int64)
 
 
@@ -35,12 +35,12 @@ class Tally:
     runs: Annotated[list[Positive], msgspec.Meta(min_length=1)]
     episodes_hash: str
     score_size: Positive | None
-    counts: Tensor = field(default_factory=nothing_counted)
+    counts: Tensor = field(default_factory=make_empty_counts)
     """Of the first E episodes, as in `Scores`."""
-    stamps: Tensor = field(default_factory=nothing_counted)
+    stamps: Tensor = field(default_factory=make_empty_counts)
     """[E, 1 + shots] checksums of their images and masks. Counts of version 1 come without."""
-    empty_counts: Tensor = field(default_factory=nothing_counted)
-    empty_stamps: Tensor = field(default_factory=nothing_counted)
+    empty_counts: Tensor = field(default_factory=make_empty_counts)
+    empty_stamps: Tensor = field(default_factory=make_empty_counts)
     """The same two for the episodes whose query shows no class."""
     seconds: float = 0
     """What `counts` took."""
@@ -59,7 +59,7 @@ class Tally:
     def is_finished(self) -> bool:
         return len(self.counts) == sum(self.runs)
 
-    def difference(self, row: Row) -> str | None:
+    def describe_difference(self, row: Row) -> str | None:
         """How these episodes, or their scoring, differ from the row's, as the end of a sentence."""
         if self.score_size != row.score_size:
             return f"is scored at {size_name(self.score_size)}, not at {size_name(row.score_size)}"

@@ -31,7 +31,7 @@ class Example:
     """JPEG files in base64, by their captions."""
 
 
-def extremes(scores: Scores) -> list[tuple[str, int, float]]:
+def find_extremes(scores: Scores) -> list[tuple[str, int, float]]:
     """The rank, position and score of the best, the median and the worst episode or image."""
     ious = [mean_of_known(each[..., 1]) for each in iou(scores.counts)]
     order = np.argsort(ious, kind="stable")
@@ -39,10 +39,10 @@ def extremes(scores: Scores) -> list[tuple[str, int, float]]:
     return [(rank, int(index), ious[index]) for rank, index in ranked.items()]
 
 
-def episode_examples(method: Method, loader: Loader, episodes: Sequence[Episode], scores: Scores) -> list[Example]:
+def make_episode_examples(method: Method, loader: Loader, episodes: Sequence[Episode], scores: Scores) -> list[Example]:
     """The extreme episodes, predicted once more."""
     chosen = []
-    for rank, index, score in extremes(scores):
+    for rank, index, score in find_extremes(scores):
         episode = episodes[index]
         batch, shots = loader.batch([episode]), len(episode.supports)
         shown = {
@@ -51,14 +51,14 @@ def episode_examples(method: Method, loader: Loader, episodes: Sequence[Episode]
             "prediction": (batch.queries[0], predict_masks(method, batch)[0]),
         }
         pictures = {
-            caption: thumbnail(image.permute(1, 2, 0).numpy(), mask.byte().cpu().numpy(), default_colours(1))
+            caption: make_thumbnail(image.permute(1, 2, 0).numpy(), mask.byte().cpu().numpy(), default_colours(1))
             for caption, (image, mask) in shown.items()
         }
         chosen.append(Example(rank, f"{episode.class_name} in {episode.query.id}", score, pictures))
     return chosen
 
 
-def thumbnail(image: np.ndarray, labels: np.ndarray, colours: Sequence[Colour]) -> str:
+def make_thumbnail(image: np.ndarray, labels: np.ndarray, colours: Sequence[Colour]) -> str:
     """image H×W×3 and labels h×w → one of an example's pictures."""
     size = max(1, min(2 * THUMBNAIL, round(THUMBNAIL * image.shape[0] / image.shape[1]))), THUMBNAIL
     buffer = io.BytesIO()

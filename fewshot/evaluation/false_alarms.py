@@ -27,7 +27,7 @@ class FalseAlarms:
     """The percentage of their pixels that was marked as a class, on average over those classes."""
 
 
-def empty_episodes(empty: Sequence[Sample], episodes: Sequence[Episode]) -> list[Episode]:
+def make_empty_episodes(empty: Sequence[Sample], episodes: Sequence[Episode]) -> list[Episode]:
     """Episodes that look for classes in the `empty` images, with the supports of the ordinary `episodes`."""
     if not empty:
         return []

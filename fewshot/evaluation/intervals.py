@@ -19,17 +19,17 @@ def margin(classes: np.ndarray, images: np.ndarray, ours: np.ndarray, others: Se
     """
     from scipy.special import stdtrit  # It is slow to import, and training needs no intervals.
 
-    classes, images = _numbered(classes).reshape(len(images), -1), _numbered(images)
+    classes, images = _number(classes).reshape(len(images), -1), _number(images)
     queries, shots = images[:, :1], images.shape[1] - 1
     query_count = len(np.unique(queries))
     if query_count < 2:
         return WIDEST
 
     def variance(groups: np.ndarray) -> float:
-        groups = _numbered(groups)
-        shifts = _shifts(classes, queries, groups, ours)
+        groups = _number(groups)
+        shifts = _measure_shifts(classes, queries, groups, ours)
         for counts in others:
-            shifts = shifts - _shifts(classes, queries, groups, counts) / len(others)
+            shifts = shifts - _measure_shifts(classes, queries, groups, counts) / len(others)
         return float((len(shifts) - 1) * shifts.var())
 
     total = variance(queries)
@@ -41,7 +41,7 @@ def margin(classes: np.ndarray, images: np.ndarray, ours: np.ndarray, others: Se
     return min(WIDEST, float(stdtrit(query_count - 1, 0.975) * np.sqrt(total)))
 
 
-def _shifts(classes: np.ndarray, queries: np.ndarray, groups: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def _measure_shifts(classes: np.ndarray, queries: np.ndarray, groups: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """How far mIoU moves without each group's episodes. `groups` [E, n] are the groups that each episode is in."""
     counts = counts.reshape(*classes.shape, 2, 2)
     hits, unions = counts[..., 1, 1], counts.sum(axis=(-2, -1)) - counts[..., 0, 0]
@@ -73,5 +73,5 @@ def _ratio(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:
     return parts / np.maximum(wholes, 1)
 
 
-def _numbered(names: np.ndarray) -> np.ndarray:
+def _number(names: np.ndarray) -> np.ndarray:
     return np.unique(names, return_inverse=True)[1].reshape(names.shape)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from episodes.catalog import choose_benchmarks, open_dataset, pack_notice
 from episodes.dataset import Dataset, Sample
 from episodes.errors import InputError
+from episodes.option_names import spell_option
 from episodes.readers.custom import CUSTOM
 from episodes.sampling.episode_list import EpisodeList, Runs
 from episodes.sampling.sampler import Episode, Sampler
@@ -116,7 +117,9 @@ def keep_fair(runs: Runs, target: Target) -> Runs:
     kept = [list(filter(target.is_fair, run)) for run in runs]
     why = "the checkpoint was trained on the query, or a support is a copy of it"
     if not all(kept):
-        raise InputError(f"In every replayed episode of a run of {target.dataset.name}, {why}. Leave --replay out.")
+        raise InputError(
+            f"In every replayed episode of a run of {target.dataset.name}, {why}. Leave {spell_option('replay')} out."
+        )
     if left_out := sum(map(len, runs)) - sum(map(len, kept)):
         say(f"{target.dataset.name}: left out {left_out:,} replayed episode(s) in which {why}.")
     return kept

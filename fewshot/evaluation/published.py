@@ -9,6 +9,7 @@ from episodes.readers.custom import CUSTOM
 from fewshot.evaluation.counts import size_name
 from fewshot.settings import BENCHMARK_SIZE
 
+# The papers' protocol.
 EPISODES = {"fss": 2400, "pascal": 1000}
 USUAL_EPISODES = 1200
 RUNS = 5
@@ -86,5 +87,5 @@ def source_notes(benchmark: str, fold: int, trained: dict[str, Any]) -> list[str
 def street_notes(benchmark: str, trained: Sequence[dict[str, Any]]) -> list[str]:
     """`trained` are the training settings of each closed-set checkpoint."""
     if benchmark in PUBLISHED_STREETS and any(settings.get("benchmark") != "gta5" for settings in trained):
-        return ["published networks were trained on GTA5, and this one not with --benchmark gta5"]
+        return ["published networks were trained on GTA5, and this one was not"]
     return []

@@ -12,7 +12,7 @@ from fewshot.evaluation.examples import Example
 from fewshot.evaluation.published import ADAPTATIONS, published_scores
 from fewshot.evaluation.results import Result
 from fewshot.evaluation.row import row_title
-from fewshot.evaluation.table import cells, explanations, gain, headings, printable
+from fewshot.evaluation.table import cells, explain, gain, list_headings, make_printable
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Section:
     examples: list[Example]
 
 
-def described(record: Counts) -> dict[str, str]:
+def describe_settings(record: Counts) -> dict[str, str]:
     """The settings that have a value, with what the model made of their defaults."""
     values: dict[str, Any] = record.settings | record.model | {"weights_hash": record.weights_hash[:16]}
     values |= values.pop("options", {})
@@ -34,11 +34,12 @@ def described(record: Counts) -> dict[str, str]:
     }
 
 
-def differences(records: Sequence[Counts]) -> dict[str, list[str]]:
+def find_differences(records: Sequence[Counts]) -> dict[str, list[str]]:
     """Each run's value of the settings in which the runs differ."""
-    runs = list(map(described, records))
+    runs = list(map(describe_settings, records))
     names = sorted(set().union(*runs) - {"logpath", "compare"})
-    return {name: values for name in names if len(set(values := [run.get(name, "") for run in runs])) > 1}
+    values = {name: [run.get(name, "") for run in runs] for name in names}
+    return {name: each for name, each in values.items() if len(set(each)) > 1}
 
 
 def write_report(path: Path, record: Counts, compared: Mapping[str, Counts], sections: Sequence[Section]) -> None:
@@ -48,15 +49,15 @@ def write_report(path: Path, record: Counts, compared: Mapping[str, Counts], sec
     environment.globals |= {each.__name__: each for each in (cells, gain, published_scores, row_title)}
     classes = record.model["options"].get("classes")
     page = environment.get_template("report.html.jinja").render(
-        settings=described(record),
+        settings=describe_settings(record),
         compared=list(compared),
-        differences=differences([record, *compared.values()]),
-        columns=headings([section.result for section in sections]),
-        explanations=explanations([section.result for section in sections]),
+        differences=find_differences([record, *compared.values()]),
+        columns=list_headings([section.result for section in sections]),
+        explanations=explain([section.result for section in sections]),
         published_adaptations=ADAPTATIONS,
         sections=sections,
         # A closed-set class's bar has its colour in the pictures, and so is their legend.
         class_colours=dict(zip(classes["names"], classes["colours"], strict=True)) if classes else {},
         rows_left=len(record.tallies) - len(sections),
     )
-    path.write_text(printable(page), encoding="utf-8")
+    path.write_text(make_printable(page), encoding="utf-8")

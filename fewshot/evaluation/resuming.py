@@ -8,25 +8,25 @@ from episodes.files.threads import in_threads
 from fewshot.evaluation.counts import Counts, Tally
 from fewshot.evaluation.row import Row
 from fewshot.evaluation.stamps import Stamper
-from fewshot.runs.resuming import as_typed
+from fewshot.runs.resuming import spell_value
 
 
-def changed_inputs(earlier: Counts, now: Counts, rows: Sequence[Row], stamper: Stamper) -> Iterator[str]:
+def find_changed_inputs(earlier: Counts, now: Counts, rows: Sequence[Row], stamper: Stamper) -> Iterator[str]:
     """What differs in the weights, the episodes and their images, each as the end of a sentence on the earlier run."""
     if (earlier.weights_hash, earlier.model) != (now.weights_hash, now.model):
         given = now.settings.get("load") or now.settings.get("backbone_weights") or now.model["backbone"]
-        yield f"began with other weights than those of {as_typed(given)}"
+        yield f"began with other weights than those of {spell_value(given)}"
     then, value = (", ".join(tally.title for tally in record.tallies) for record in (earlier, now))
     if then != value:
         yield f"is of {then}, not of {value}"
     for tally, row in zip(earlier.tallies, rows, strict=True):
-        if difference := tally.difference(row):
+        if difference := tally.describe_difference(row):
             yield f"does not match this one: its {row.title} {difference}"
-        for name in changed_images(tally, row, stamper):
+        for name in find_changed_images(tally, row, stamper):
             yield f"began on other data: image {name} of {row.benchmark} or its mask changed"
 
 
-def changed_images(tally: Tally, row: Row, stamper: Stamper) -> Iterator[str]:
+def find_changed_images(tally: Tally, row: Row, stamper: Stamper) -> Iterator[str]:
     """Only what was counted matters, so a damaged image that stopped the run can be repaired."""
     counted = row.images[: len(tally.counts)]
     if len(tally.stamps) == len(counted):

@@ -10,18 +10,19 @@ import torch
 from torch import Tensor, nn
 
 from episodes.errors import InputError
+from episodes.option_names import spell_option
 from fewshot.checkpoints.ancestry import digest
 from fewshot.checkpoints.header import Architecture
 from fewshot.evaluation import results
 from fewshot.evaluation.comparison import ComparedRun, refuse_other_masks
-from fewshot.evaluation.counts import COUNTS_FILE, Counts, Tally, nothing_counted
+from fewshot.evaluation.counts import COUNTS_FILE, Counts, Tally, make_empty_counts
 from fewshot.evaluation.false_alarms import FalseAlarms, count_false_alarms
 from fewshot.evaluation.report import Section, write_report
-from fewshot.evaluation.resuming import changed_inputs
+from fewshot.evaluation.resuming import find_changed_inputs
 from fewshot.evaluation.row import Row
 from fewshot.evaluation.scoring import Progress
 from fewshot.evaluation.stamps import Stamper
-from fewshot.evaluation.table import printable, table
+from fewshot.evaluation.table import format_table, make_printable
 from fewshot.runs import processes
 from fewshot.runs.console import say
 from fewshot.runs.kinds import RunKind
@@ -54,21 +55,25 @@ class Evaluation:
 
     def __init__(self, folder: RunFolder, settings: ScoringSettings) -> None:
         if any(path.resolve() == folder.path.resolve() for path in settings.compare):
-            raise InputError(f"--compare {folder.path} is this evaluation's own --logpath. Give another's.")
+            raise InputError(
+                f"{spell_option('compare', folder.path)} is this evaluation's own {spell_option('logpath')}. Give "
+                "another's."
+            )
         folder.refuse_foreign([COUNTS_FILE, RESULTS_FILE, REPORT_FILE])
         self.folder, self.settings = folder, settings
         self.compared = [ComparedRun(path) for path in dict.fromkeys(settings.compare)]
-        self.resumed = self.stopped_run() if folder.resumed else None
+        self.resumed = self.read_stopped_run() if folder.resumed else None
         self.stamper = Stamper()
         self.sections: list[Section] = []
 
-    def stopped_run(self) -> Counts | None:
+    def read_stopped_run(self) -> Counts | None:
         if self.folder.has(COUNTS_FILE):
             return Counts.read(self.folder.path)
         if self.folder.has(RESULTS_FILE):
             raise InputError(
-                f"{self.folder.path} has results but no {COUNTS_FILE} to resume from. Choose another --logpath, or "
-                "give --overwrite in place of --resume."
+                f"{self.folder.path} has results but no {COUNTS_FILE} to resume from. Choose another "
+                f"{spell_option('logpath')}, or give {spell_option('overwrite', True)} in place of "
+                f"{spell_option('resume', True)}."
             )
         return None
 
@@ -93,13 +98,13 @@ class Evaluation:
         self.record = Counts(model, as_json(self.settings) | resolved, weights_hash, tallies)
         for earlier in self.compared:
             for row in rows:
-                earlier.tally(row)
+                earlier.find_tally(row)
         # The model says what a default came to, so naming that default is no change.
         flags = self.record.settings
         made_with = {name: model.get(name, value) for name, value in flags.items() if name not in FREE_TO_CHANGE}
         self.folder.refuse_changes(self.settings, made_with)
         if self.resumed:
-            if change := next(changed_inputs(self.resumed, self.record, rows, self.stamper), None):
+            if change := next(find_changed_inputs(self.resumed, self.record, rows, self.stamper), None):
                 raise self.folder.cannot_resume(change)
             tallies = self.resumed.tallies
             for row, tally in zip(rows, tallies, strict=True):
@@ -115,33 +120,33 @@ class Evaluation:
         tally.stamps = self.stamper(row.images[: len(tally.counts)])
         # Images with no class are in no ordinary episode, so a change among them costs only their own counts.
         if not torch.equal(tally.empty_stamps, self.stamper(row.empty_images[: len(tally.empty_counts)])):
-            tally.empty_counts, tally.empty_stamps = nothing_counted(), nothing_counted()
+            tally.empty_counts, tally.empty_stamps = make_empty_counts(), make_empty_counts()
 
     def complete(self, write_more: Callable[[], None] = lambda: None) -> list[Section]:
         """Score the rows in turn, write the files after each, and print the table."""
         for row, tally in zip(self.rows, self.record.tallies, strict=True):
-            self.sections.append(self.section(row, tally))
-            if processes.writes():
+            self.sections.append(self.score_row(row, tally))
+            if processes.is_writer():
                 self.write()
                 write_more()
-        if processes.writes():
-            print(table([section.result for section in self.sections]))
+        if processes.is_writer():
+            print(format_table([section.result for section in self.sections]))
         say(f"Wrote {RESULTS_FILE} and {REPORT_FILE} in {self.folder.path}")
         refuse_other_masks(self.compared)
         return self.sections
 
-    def section(self, row: Row, tally: Tally) -> Section:
+    def score_row(self, row: Row, tally: Tally) -> Section:
         started = time.perf_counter() - tally.seconds
 
         def keep(counts: Tensor) -> None:
             tally.counts, tally.seconds = counts, time.perf_counter() - started
-            if processes.writes():
+            if processes.is_writer():
                 tally.stamps = torch.cat([tally.stamps, self.stamper(row.images[len(tally.stamps) : len(counts)])])
                 self.save_counts()
 
-        scores = replace(row.score(printable(row.title), Progress(tally.counts, keep)), images=row.image_ids)
+        scores = replace(row.score(make_printable(row.title), Progress(tally.counts, keep)), images=row.image_ids)
         tally.examples = tally.examples or row.examples(scores)
-        gains = [gain for earlier in self.compared if (gain := earlier.comparison(row, scores))]
+        gains = [gain for earlier in self.compared if (gain := earlier.compare(row, scores))]
         result = results.summarise(row, scores, tally.seconds, gains)
         return Section(replace(result, false_alarms=self.try_empty_images(row, tally)), tally.examples)
 
@@ -151,11 +156,11 @@ class Evaluation:
 
         def keep(counts: Tensor) -> None:
             tally.empty_counts = counts
-            if processes.writes():
+            if processes.is_writer():
                 tally.empty_stamps = self.stamper(row.empty_images[: len(counts)])
                 self.save_counts()
 
-        scores = row.score_empty(printable(f"{row.title}, no class"), Progress(tally.empty_counts, keep))
+        scores = row.score_empty(make_printable(f"{row.title}, no class"), Progress(tally.empty_counts, keep))
         return count_false_alarms([images[0].id for images in row.empty_images], scores.counts)
 
     def save_counts(self) -> None:

@@ -17,10 +17,12 @@ from episodes.sampling.loader import Batch, Loader
 from episodes.sampling.sampler import Episode
 from fewshot.evaluation.metrics import Scores, confusion
 from fewshot.runs import console, processes
-from fewshot.runs.stopping import deferred_stop
+from fewshot.runs.stopping import defer_stop
 from hypercorr.methods import Method
 
+# Episodes at a time, which keeps a GPU busy within a few gigabytes.
 GPU_BATCH = 32
+# A killed run loses no more work than this, and saving costs next to nothing.
 SAVE_SECONDS = 5
 
 Item = TypeVar("Item")
@@ -82,8 +84,9 @@ def count_all(
 
     They take one batch each in a round, so what is counted is always the first items, however many processes go on.
     """
-    counts, done = torch.zeros(len(items), *shape, dtype=torch.int64), 0
-    if progress and (done := len(progress.counts)):
+    counts = torch.zeros(len(items), *shape, dtype=torch.int64)
+    done = len(progress.counts) if progress else 0
+    if progress and done:
         counts[:done] = progress.counts
     stride, offset = step * processes.count(), step * processes.rank()
     batches = prefetch(
@@ -94,19 +97,19 @@ def count_all(
     saved_at = time.monotonic()
     with (
         console.progress(description, len(items), "image", leave=False, initial=done) as bar,
-        deferred_stop() if progress else nullcontext(Event()) as stop,
+        defer_stop() if progress else nullcontext(Event()) as stop,
     ):
         for first in range(done, len(items), stride):
             if first + offset < len(items):
                 pending[first + offset] = count(next(batches))
             end = min(first + stride, len(items))
             bar.update(end - first)
-            wishes = torch.tensor([+stop.is_set(), +(time.monotonic() - saved_at > SAVE_SECONDS)])
-            stopped, due = processes.summed(wishes).tolist() if progress else (False, False)
+            wishes = torch.tensor([stop.is_set(), time.monotonic() - saved_at > SAVE_SECONDS], dtype=torch.int64)
+            stopped, due = processes.add_up(wishes).tolist() if progress else (False, False)
             if stopped or due or end == len(items):
                 for start in list(pending):
                     counts[start : start + step] = pending.pop(start)
-                processes.summed(counts[done:end])
+                processes.add_up(counts[done:end])
                 if progress:
                     progress.keep(counts[:end])
                 done, saved_at = end, time.monotonic()

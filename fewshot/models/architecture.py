@@ -12,7 +12,7 @@ from hypercorr.methods import METHODS
 TRAINING_FREE = "ridge"
 
 
-def base_architecture(settings: ModelSettings, saved: Architecture | None, own_module: bool) -> Architecture:
+def choose_base_architecture(settings: ModelSettings, saved: Architecture | None, own_module: bool) -> Architecture:
     """The checkpoint's architecture, if the settings agree with it, or else the defaults of the method they name."""
     if saved and saved.closed_set:
         raise InputError(f"{settings.load} is a closed-set network. Use it with `fewshot closed-set`.")

@@ -12,8 +12,8 @@ from episodes.errors import InputError
 from episodes.option_names import spell_option
 from fewshot.checkpoints.file import Checkpoint
 from fewshot.checkpoints.header import Architecture
-from fewshot.checkpoints.tensor_files import prefixed, read_tensors, under
-from fewshot.models.architecture import TRAINING_FREE, base_architecture, resolve_architecture
+from fewshot.checkpoints.tensor_files import add_prefix, read_tensors, under
+from fewshot.models.architecture import TRAINING_FREE, choose_base_architecture, resolve_architecture
 from fewshot.models.model import Model
 from fewshot.models.plugins import NO_OWN_CODE, OwnCode, choose_normalizer, import_backbone
 from fewshot.models.shipped import BACKBONES, with_shipped_weights
@@ -68,7 +68,7 @@ def assemble(
 
     module, normalizer = own.backbone, own.normalizer or settings.normalizer
     own_module = module is not None or ":" in (settings.backbone or "")
-    base = base_architecture(settings, checkpoint.architecture if checkpoint else None, own_module)
+    base = choose_base_architecture(settings, checkpoint.architecture if checkpoint else None, own_module)
     label, factory = choose_normalizer(normalizer, base.options.get("normalizer"), settings.load)
     architecture = resolve_architecture(base, settings, own_module, label, learned_probe=meta)
 
@@ -141,7 +141,7 @@ def load_method(method: Method, checkpoint: Checkpoint, path: Path | None) -> No
     """Meta-training may start from a checkpoint with no probe, and then keeps the new one's first values."""
     weights = checkpoint.weights
     if not checkpoint.architecture.options.get("learned_probe"):
-        weights = prefixed("probe", under("probe", method.state_dict())) | weights
+        weights = add_prefix("probe", under("probe", method.state_dict())) | weights
     load_weights(method, weights, path)
 
 

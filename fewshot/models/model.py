@@ -9,7 +9,7 @@ from episodes.errors import InputError
 from episodes.option_names import spell_option
 from fewshot.checkpoints.file import Checkpoint
 from fewshot.checkpoints.header import Architecture
-from fewshot.checkpoints.tensor_files import prefixed
+from fewshot.checkpoints.tensor_files import add_prefix
 from hypercorr.adaptation import ADAPTATIONS, PaperSchedule
 from hypercorr.compute import Compute
 from hypercorr.methods import Method
@@ -25,8 +25,10 @@ class Model:
         return self.method.backbone.compute
 
     def checkpoint(self, tensors: dict[str, Tensor], **sections: Any) -> Checkpoint:
-        backbone = prefixed("backbone", self.method.backbone.own_state or {})
-        return Checkpoint(self.architecture, backbone | prefixed("head", self.method.state_dict()) | tensors, sections)
+        backbone = add_prefix("backbone", self.method.backbone.own_state or {})
+        return Checkpoint(
+            self.architecture, backbone | add_prefix("head", self.method.state_dict()) | tensors, sections
+        )
 
     def adapting(self, tfi: str | None = None, rate: float | None = None) -> "Model":
         """A model with the same weights that adapts at test time. This one stays as it is.

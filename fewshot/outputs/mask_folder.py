@@ -43,7 +43,7 @@ class MaskFolder:
         if not folder.entries:
             refuse_labelled_folder(folder.path)
 
-        recorded = recorded_masks(folder)
+        recorded = read_recorded_masks(folder)
         is_edited = prefetch(lambda stem: folder.is_edited(mask_name(stem)), recorded)
         self.edited = {stem for stem, edited in zip(recorded, is_edited, strict=True) if edited}
         self.masks = {stem: facts for stem, facts in recorded.items() if folder.resumed or stem in self.edited}
@@ -173,7 +173,7 @@ class MaskFolder:
             write_table(partial, rows)
 
 
-def recorded_masks(folder: RunFolder) -> dict[str, MaskFacts]:
+def read_recorded_masks(folder: RunFolder) -> dict[str, MaskFacts]:
     """What the record says of each mask, by its stem."""
     entries = [entry for entry in folder.entries.values() if entry.file.startswith(f"{MASKS}/")]
     try:

@@ -26,7 +26,7 @@ def progress(description: str, total: int, unit: str, **options: Any) -> tqdm:
     return tqdm(desc=description, total=total, unit=unit, disable=bool(launched_rank()), **options)
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+def align_columns(rows: Sequence[Sequence[str]]) -> list[str]:
     """A table's lines, with each column as wide as its widest cell."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

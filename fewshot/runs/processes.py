@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, distributed
 
 from episodes.errors import InputError
+from episodes.option_names import spell_option
 from fewshot.runs.console import launched_rank
 from hypercorr.devices import choose_device, has_kernels
 
@@ -33,14 +34,15 @@ def take_gpu(device: str) -> bool:
     if device.startswith("cuda:"):
         if here > 1:
             raise InputError(
-                f"--device {device} puts {here} processes on one GPU. Leave it out, and each takes its own."
+                f"{spell_option('device', device)} puts {here} processes on one GPU. Leave it out, and each takes its "
+                "own."
             )
         torch.cuda.set_device(choose_device(device))
         return True
     if here > gpus:
         raise InputError(
             f"torchrun started {here} processes on a machine with {gpus} GPU{'s' * (gpus > 1)}, and two cannot share "
-            f"one. Give torchrun --nproc-per-node {gpus}, or give fewshot --device cpu."
+            f"one. Give torchrun --nproc-per-node {gpus}, or give fewshot {spell_option('device', 'cpu')}."
         )
     # Named, so that it is refused if it cannot run: one process on the CPU would leave the others waiting.
     torch.cuda.set_device(choose_device(f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % gpus}"))
@@ -55,7 +57,7 @@ def rank() -> int:
     return distributed.get_rank() if distributed.is_initialized() else 0
 
 
-def writes() -> bool:
+def is_writer() -> bool:
     return rank() == 0
 
 
@@ -64,7 +66,7 @@ def share(items: Sequence[Item]) -> Sequence[Item]:
     return items[len(items) * rank() // count() : len(items) * (rank() + 1) // count()]
 
 
-def summed(values: Tensor) -> Tensor:
+def add_up(values: Tensor) -> Tensor:
     """Add up over the processes, in place. Every process must call it."""
     if count() > 1:
         distributed.all_reduce(values)
@@ -72,7 +74,7 @@ def summed(values: Tensor) -> Tensor:
 
 
 def wait() -> None:
-    summed(torch.zeros(1))
+    add_up(torch.zeros(1))
 
 
 def from_writer(value: Item) -> Item:

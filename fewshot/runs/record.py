@@ -19,7 +19,7 @@ RECORD_FORMAT = FileFormat("fewshot run", 2)
 
 
 @dataclass(frozen=True)
-class Header:
+class RunHeader:
     command: str
     """Such as "closed-set train"."""
     flags: dict[str, Any] = field(default_factory=dict)
@@ -33,7 +33,7 @@ class Header:
 
 
 @dataclass(frozen=True)
-class Entry:
+class WrittenFile:
     file: str
     """Its path inside the run's folder, with forward slashes."""
     hash: str | None
@@ -49,14 +49,14 @@ class Entry:
 
 @dataclass(frozen=True)
 class Record:
-    header: Header
-    entries: list[Entry]
+    header: RunHeader
+    entries: list[WrittenFile]
     """In the order of writing. A file that was written several times has several."""
 
     @classmethod
     def from_lines(cls, lines: list[Any], path: Path) -> "Record":
         RECORD_FORMAT.read_version(lines[0], path)
-        return cls(msgspec.convert(lines[0], Header), msgspec.convert(lines[1:], list[Entry]))
+        return cls(msgspec.convert(lines[0], RunHeader), msgspec.convert(lines[1:], list[WrittenFile]))
 
     def write(self, path: Path) -> None:
         with atomic_write(path) as partial:

@@ -12,7 +12,7 @@ from episodes.files.hashing import hash_file
 from episodes.files.headers import FileFormat
 from fewshot.runs import kinds
 from fewshot.runs.kinds import RunKind
-from fewshot.runs.record import Entry, Header, Record
+from fewshot.runs.record import Record, RunHeader, WrittenFile
 from fewshot.runs.stored_header import read_stored_header
 
 MASKS_FORMAT = FileFormat("fewshot masks", 1)
@@ -34,13 +34,13 @@ def migrate_mask_record(lines: list[Any], path: Path, kind: RunKind) -> Record:
     entries = []
     for mask in masks:
         about = {"image": mask.image, "source": mask.source, "image_hash": mask.image_hash, "areas": mask.areas}
-        entries.append(Entry(f"masks/{mask.stem}.png", mask.mask_hash, about))
+        entries.append(WrittenFile(f"masks/{mask.stem}.png", mask.mask_hash, about))
         overlay = f"overlays/{mask.stem}.jpg"
-        entries.append(Entry(overlay, hash_file(folder / overlay), {"mask_hash": mask.mask_hash}))
+        entries.append(WrittenFile(overlay, hash_file(folder / overlay), {"mask_hash": mask.mask_hash}))
     table = folder / "areas.csv"
-    entries.append(Entry(table.name, hash_file(table) if holds_only_rows_of(table, masks) else None))
+    entries.append(WrittenFile(table.name, hash_file(table) if holds_only_rows_of(table, masks) else None))
     made_with = msgspec.convert(lines[0].get("made_with"), dict[str, Any])
-    return Record(Header(kind.command, made_with=made_with), entries)
+    return Record(RunHeader(kind.command, made_with=made_with), entries)
 
 
 def holds_only_rows_of(table: Path, masks: list[MaskLine]) -> bool:
@@ -67,14 +67,14 @@ def recognise_run(folder: Path, kind: RunKind) -> Record | None:
         names = ["diagnosis.json", "diagnosis.png"]
     elif kind.record_file == kinds.REVT.record_file and "merge" in read_header(folder / "merged.safetensors"):
         # Its members have folders of their own, which say what they were made with.
-        merged = Entry("merged.safetensors", hash_file(folder / "merged.safetensors"))
-        return Record(Header(kind.command), [merged])
+        merged = WrittenFile("merged.safetensors", hash_file(folder / "merged.safetensors"))
+        return Record(RunHeader(kind.command), [merged])
     flags, model = header.get("settings"), header.get("model", {})
     if not isinstance(flags, dict) or not isinstance(model, dict):
         return None
-    entries = [Entry(name, hash_file(folder / name)) for name in names if (folder / name).exists()]
+    entries = [WrittenFile(name, hash_file(folder / name)) for name in names if (folder / name).exists()]
     # An evaluation's model says what its flags' defaults came to.
-    return Record(Header(kind.command, flags=flags, made_with=flags | model), entries)
+    return Record(RunHeader(kind.command, flags=flags, made_with=flags | model), entries)
 
 
 def read_header(path: Path) -> dict[str, Any]:

@@ -10,9 +10,10 @@ from typing import Any
 import msgspec
 
 from episodes.errors import InputError
+from episodes.option_names import spell_option
 from fewshot.runs import released
 from fewshot.runs.kinds import RunKind
-from fewshot.runs.record import Header, Record, read_lines
+from fewshot.runs.record import Record, RunHeader, read_lines
 from fewshot.settings.base import Kind, Settings, flag, takes_paths
 
 # These permit something once, or say where the run is, so they are no part of it.
@@ -42,7 +43,7 @@ def read_record(folder: Path, kind: RunKind) -> Record | None:
     except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
         raise InputError(
             f"{path} is damaged ({error}), so the run's files cannot be told from ones that were edited. "
-            f"Restore it, or choose another {kind.folder_flag}."
+            f"Restore it, or choose another {kind.folder_option}."
         ) from error
 
 
@@ -56,7 +57,7 @@ def flags_to_record(settings: Settings) -> dict[str, Any]:
     return {name: value for name, value in as_json(settings).items() if name not in NEVER_RESUMED}
 
 
-def earlier_flags(
+def read_earlier_flags(
     folder: Path, kind: RunKind, settings_class: type[Settings], given: Collection[str]
 ) -> dict[str, Any]:
     """The flags that the run in `folder` had, but for those that are `given` again."""
@@ -69,7 +70,7 @@ def earlier_flags(
     if left_out & {"steps", "niter"}:  # Two ways to give one length.
         left_out |= {"steps", "niter"}
     flags = {name: value for name, value in record.header.flags.items() if name in declared.keys() - left_out}
-    if code := code_flags(flags):
+    if code := spell_code_flags(flags):
         raise InputError(f"Code is imported only when you name it. To resume, add {shlex.join(code)}.")
     start = Path(record.header.directory)
     return {name: relocate(value, start) if takes_paths(declared[name]) else value for name, value in flags.items()}
@@ -78,7 +79,7 @@ def earlier_flags(
 def settings_from_keywords(kind: RunKind, settings_class: type[Kind], keywords: dict[str, Any]) -> Kind:
     """A command's settings from Python. With `resume=True`, those that are not given are the earlier run's."""
     if keywords.get("resume") and keywords.get("logpath"):
-        keywords = earlier_flags(Path(keywords["logpath"]).expanduser(), kind, settings_class, keywords) | keywords
+        keywords = read_earlier_flags(Path(keywords["logpath"]).expanduser(), kind, settings_class, keywords) | keywords
     return settings_class.from_keywords(**keywords)
 
 
@@ -91,17 +92,24 @@ def relocate(value: Any, start: Path) -> Any:
     return value
 
 
-def code_flags(flags: dict[str, Any]) -> list[str]:
+def spell_code_flags(flags: dict[str, Any]) -> list[str]:
     """The words that name a user's own code, such as `--backbone my.module:build`."""
     return [word for name in CODE_FLAGS if ":" in str(flags.get(name)) for word in (flag(name), str(flags[name]))]
 
 
-def resume_command(folder: Path, kind: RunKind, flags: dict[str, Any]) -> str:
-    words = ["fewshot", *kind.command.split(), kind.folder_flag, str(folder), "--resume", *code_flags(flags)]
+def spell_resume_command(folder: Path, kind: RunKind, flags: dict[str, Any]) -> str:
+    words = [
+        "fewshot",
+        *kind.command.split(),
+        flag(kind.folder_setting),
+        str(folder),
+        "--resume",
+        *spell_code_flags(flags),
+    ]
     return shlex.join(words)
 
 
-def refuse_other_command(earlier: Header, kind: RunKind, folder: Path) -> None:
+def refuse_other_command(earlier: RunHeader, kind: RunKind, folder: Path) -> None:
     if earlier.command != kind.command:
         raise InputError(f"The run in {folder} is one of `fewshot {earlier.command}`. Resume it with that command.")
 
@@ -112,12 +120,12 @@ def describe_change(earlier: dict[str, Any], now: dict[str, Any]) -> str | None:
         if earlier.get(name) == value:
             continue
         if name in HASHED_FLAGS:
-            return f"another {flag(name)}"
-        return f"{flag(name)} {as_typed(earlier.get(name))}, not {as_typed(value)}"
+            return f"another {spell_option(name)}"
+        return f"{spell_option(name)} {spell_value(earlier.get(name))}, not {spell_value(value)}"
     return None
 
 
-def as_typed(value: object) -> str:
+def spell_value(value: object) -> str:
     if value is None or value == []:
         return "unset"
     return " ".join(map(str, value)) if isinstance(value, list) else str(value)

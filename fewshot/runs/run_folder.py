@@ -14,11 +14,12 @@ from typing import Any
 from episodes.errors import InputError
 from episodes.files.atomic import atomic_write, is_partial_file, remove_partial_files
 from episodes.files.hashing import hash_file
+from episodes.option_names import spell_option
 from fewshot.runs import resuming
 from fewshot.runs.console import launched_rank, say
 from fewshot.runs.kinds import RunKind
 from fewshot.runs.lock import LOCK_FILE, lock_folder
-from fewshot.runs.record import Entry, Header, Record, append_lines
+from fewshot.runs.record import Record, RunHeader, WrittenFile, append_lines
 from fewshot.settings.base import Settings
 
 KEPT_FOLDER = "kept"
@@ -32,10 +33,13 @@ def open_run_folder(
 ) -> Iterator["RunFolder"]:
     """Hold the folder for one run. With no `path` it is a new folder in logs/."""
     if resume and overwrite:
-        raise InputError("--resume goes on with a run and --overwrite replaces it. Give one of them.")
+        raise InputError(
+            f"{spell_option('resume', True)} goes on with a run and {spell_option('overwrite', True)} replaces it. "
+            "Give one of them."
+        )
     if resume and path is None:
-        raise InputError(f"--resume needs the {kind.folder_flag} of the run to go on with.")
-    path = path or new_folder_name(kind.command)
+        raise InputError(f"{spell_option('resume', True)} needs the {kind.folder_option} of the run to go on with.")
+    path = path or name_new_folder(kind.command)
     if any(each.exists() and not each.is_dir() for each in (path, *path.parents)):
         raise InputError(f"{path} is a file, or lies in one. Give a folder for the output.")
     with nullcontext() if launched_rank() else lock_folder(path):
@@ -45,7 +49,7 @@ def open_run_folder(
         except KeyboardInterrupt as stop:
             if folder.header is None or not kind.can_resume:
                 raise
-            command = resuming.resume_command(path, kind, folder.header.flags)
+            command = resuming.spell_resume_command(path, kind, folder.header.flags)
             raise resuming.Stopped(f"To go on, run: {command}") from stop
         except InputError:
             folder.forget_if_empty()
@@ -54,7 +58,7 @@ def open_run_folder(
             folder.save_record()
 
 
-def new_folder_name(command: str) -> Path:
+def name_new_folder(command: str) -> Path:
     # Jobs that are launched together start within one second, so the time alone is not enough.
     return Path("logs", f"{command.split()[-1]}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}")
 
@@ -68,7 +72,7 @@ class RunFolder:
     def __init__(self, kind: RunKind, path: Path, resume: bool, overwrite: bool) -> None:
         self.kind, self.path, self.overwrite = kind, path, overwrite
         self.is_writer = not launched_rank()
-        self.header: Header | None = None
+        self.header: RunHeader | None = None
         """This run's, once it has begun."""
         record = resuming.read_record(path, kind)
         if self.is_writer and not (resume or overwrite):
@@ -87,11 +91,11 @@ class RunFolder:
             if name not in self.entries and self.is_writer and (self.path / name).exists():
                 raise InputError(
                     f"{self.path / name} is a file that fewshot did not write. Move it, or choose another "
-                    f"{self.kind.folder_flag}."
+                    f"{self.kind.folder_option}."
                 )
 
     def refuse_changes(self, settings: Settings, made_with: dict[str, Any]) -> None:
-        """Refuse to resume with settings that would give other results. `made_with` is as in `Header`."""
+        """Refuse to resume with settings that would give other results. `made_with` is as in `RunHeader`."""
         if not self.resumed or not self.resumed.made_with:
             return
         # A flag that the earlier run knew nothing of was at its default.
@@ -102,8 +106,9 @@ class RunFolder:
 
     def cannot_resume(self, reason: str) -> InputError:
         return InputError(
-            f"The run in {self.path} {reason}. Resume it unchanged, choose another {self.kind.folder_flag}, or replace "
-            "the run with --overwrite."
+            f"The run in {self.path} {reason}. Resume it unchanged, choose another {self.kind.folder_option}, or "
+            "replace "
+            f"the run with {spell_option('overwrite', True)}."
         )
 
     def begin(
@@ -117,7 +122,7 @@ class RunFolder:
         """Start writing. Unless it is resumed, the earlier run's files go, but for the edited ones and `keep`."""
         self.refuse_changes(settings, made_with)
         flags = resuming.flags_to_record(settings)
-        self.header = Header(self.kind.command, flags, str(Path.cwd()), as_stored(made_with), decided or {})
+        self.header = RunHeader(self.kind.command, flags, str(Path.cwd()), as_stored(made_with), decided or {})
         if not self.is_writer:
             return
         for name in (self.kind.record_file, *self.entries):
@@ -144,7 +149,7 @@ class RunFolder:
         self._tidy_beside(name)
         with atomic_write(self.path / name) as partial:
             yield partial
-            entry = Entry(name, hash_file(partial), about or {})
+            entry = WrittenFile(name, hash_file(partial), about or {})
             append_lines(self.path / self.kind.record_file, [vars(entry)])
             if self.is_edited(name):
                 self._set_aside(name)
@@ -170,17 +175,18 @@ class RunFolder:
         return all(file.name in (*LITTER, *names) or is_partial_file(file) for file in self.path.iterdir())
 
     def _refuse_reuse(self, record: Record | None) -> None:
-        ways_out = "--resume to go on with it or --overwrite" if self.kind.can_resume else "--overwrite"
+        resume, overwrite = spell_option("resume", True), spell_option("overwrite", True)
+        ways_out = f"{resume} to go on with it or {overwrite}" if self.kind.can_resume else overwrite
         if record:
             raise InputError(
-                f"{self.path} holds an earlier run. Choose another {self.kind.folder_flag}, or add {ways_out} to "
+                f"{self.path} holds an earlier run. Choose another {self.kind.folder_option}, or add {ways_out} to "
                 "replace it."
             )
         if self.kind.needs_empty_folder and not self._holds_only():
-            way_out = "add --overwrite to write beside what it holds" if self.kind.can_overwrite else "remove it"
-            raise InputError(f"{self.path} is not empty. Choose another {self.kind.folder_flag}, or {way_out}.")
+            way_out = f"add {overwrite} to write beside what it holds" if self.kind.can_overwrite else "remove it"
+            raise InputError(f"{self.path} is not empty. Choose another {self.kind.folder_option}, or {way_out}.")
 
-    def _current_entries(self, entries: list[Entry]) -> dict[str, Entry]:
+    def _current_entries(self, entries: list[WrittenFile]) -> dict[str, WrittenFile]:
         """Each file's last entry; or an earlier one, if the run was killed before it replaced that content."""
         versions = defaultdict(list)
         for entry in entries:
@@ -202,7 +208,7 @@ class RunFolder:
     def _discard(self, name: str) -> None:
         """Remove a file of the earlier run. If it was edited it stays, as a person's own."""
         if self.is_edited(name):
-            self.entries[name] = Entry(name, None, self.entries[name].about)
+            self.entries[name] = WrittenFile(name, None, self.entries[name].about)
             return
         del self.entries[name]
         (self.path / name).unlink(missing_ok=True)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def deferred_stop() -> Iterator[threading.Event]:
+def defer_stop() -> Iterator[threading.Event]:
     """Turn the first Ctrl-C or SIGTERM into an event, so that the step can end and be saved. A second one acts."""
     stop = threading.Event()
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()

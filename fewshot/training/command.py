@@ -6,6 +6,7 @@ from pathlib import Path
 from episodes.augment import make_recipe
 from episodes.catalog import choose_one_benchmark, open_dataset, pack_notice
 from episodes.errors import InputError
+from episodes.option_names import spell_option
 from episodes.sampling.loader import Augmentation
 from episodes.sampling.sampler import Episode, Sampler, with_enough_images
 from fewshot.checkpoints.file import BEST
@@ -16,7 +17,7 @@ from fewshot.runs.console import say
 from fewshot.settings import TrainSettings
 from fewshot.training.episodic import EpisodicTask
 from fewshot.training.meta import import_learn2learn
-from fewshot.training.run import TrainingRun, length, open_training
+from fewshot.training.run import TrainingRun, count_steps, open_training
 
 VALIDATION_EPISODES = 300
 # A short run validates on one episode for every ten that it trains on, so that validating stays a small part of it.
@@ -33,7 +34,10 @@ def train_in(run: TrainingRun, settings: TrainSettings) -> Path:
     if settings.meta:
         import_learn2learn()
     if not settings.augment and settings.recipe != "default":
-        raise InputError(f"--no-augment leaves nothing of --recipe {settings.recipe}. Give one or the other.")
+        raise InputError(
+            f"Without augmentation, nothing is left of {spell_option('recipe', settings.recipe)}. Give one or the "
+            "other."
+        )
     recipe = make_recipe(settings.recipe, settings.mixing_pictures)
 
     benchmark = settings.benchmark or choose_one_benchmark(settings.datapath, "pascal")
@@ -42,13 +46,13 @@ def train_in(run: TrainingRun, settings: TrainSettings) -> Path:
     if dataset.stored_size:
         say(pack_notice(dataset, settings.datapath))
     sampler = Sampler(dataset, settings.nshot, settings.seed)
-    steps = length(settings, len(sampler.pairs))
+    steps = count_steps(settings, len(sampler.pairs))
     val_episodes = max(FEWEST_VALIDATION_EPISODES, steps * settings.bsz // TRAINED_PER_VALIDATED)
     val_episodes = min(VALIDATION_EPISODES, val_episodes)
     if run.earlier:
         val_episodes = run.earlier.training_settings.get("val_episodes", val_episodes)
     settings = replace(settings, steps=steps, niter=None, val_episodes=settings.val_episodes or val_episodes)
-    validation = validation_episodes(settings)
+    validation = draw_validation_episodes(settings)
 
     method = settings.method or (None if run.start else "patnet")
     asked = replace(settings, load=run.start_file, method=method)
@@ -69,7 +73,7 @@ def train_in(run: TrainingRun, settings: TrainSettings) -> Path:
     return run.train(task, model.checkpoint, settings, taught, about)
 
 
-def validation_episodes(settings: TrainSettings) -> list[Episode]:
+def draw_validation_episodes(settings: TrainSettings) -> list[Episode]:
     """The same episodes at every validation. A `val` split never holds a test class."""
     name = str(settings.val_benchmark or settings.benchmark)
     dataset = open_dataset(name, settings.datapath, "val", settings.fold, settings.label_options)

@@ -11,7 +11,7 @@ from episodes.sampling.sampler import Episode, Sampler
 from fewshot.evaluation.scoring import score_episodes
 from fewshot.models.model import Model
 from fewshot.settings import TrainSettings
-from fewshot.training.masks import source_images
+from fewshot.training.masks import draw_source_images
 from fewshot.training.meta import MetaLearning
 from fewshot.training.task import Part, split, step_indices
 from hypercorr.normalizers import fit_masks, record_losses
@@ -54,7 +54,9 @@ class EpisodicTask:
             return
         self.masks_checked = True
         samples, size = self.sampler.dataset.samples, self.model.architecture.size
-        images = source_images(lambda index: samples[index].read(size)[0], len(samples), MASK_IMAGES, self.settings)
+        images = draw_source_images(
+            lambda index: samples[index].read(size)[0], len(samples), MASK_IMAGES, self.settings
+        )
         fit_masks(self.network, self.network.run_normalizers, images, MASK_PASSES, self.settings.seed)
 
     def parts(self, batch: Batch) -> list[Part]:

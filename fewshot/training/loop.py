@@ -13,12 +13,13 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from episodes.errors import InputError
+from episodes.option_names import spell_option
 from fewshot.checkpoints.file import BEST, LAST, Checkpoint
 from fewshot.checkpoints.tensor_files import under
 from fewshot.runs import processes
 from fewshot.runs.console import progress, say
 from fewshot.runs.run_folder import RunFolder
-from fewshot.runs.stopping import deferred_stop
+from fewshot.runs.stopping import defer_stop
 from fewshot.training.task import Task
 
 LOG_FOLDER = "tensorboard"
@@ -87,19 +88,19 @@ class Loop:
             self.save(BEST)
         recent: dict[str, list[Tensor]] = defaultdict(list)
         with ExitStack() as stack:
-            if processes.writes():
+            if processes.is_writer():
                 from torch.utils.tensorboard import SummaryWriter  # It is slow to import.
 
                 self.log = stack.enter_context(SummaryWriter(self.folder.path / LOG_FOLDER, purge_step=self.step + 1))
             bar = stack.enter_context(progress("train", schedule.steps, "step", initial=self.step))
-            stop = stack.enter_context(deferred_stop())
+            stop = stack.enter_context(defer_stop())
             stack.enter_context(torch.random.fork_rng(devices=[]))
             for batch in self.task.batches(range(self.step, schedule.steps)):
                 for name, value in self.learn(batch).items():
                     recent[name].append(value)
                 bar.update()
                 is_last = self.step == schedule.steps
-                is_stopped = bool(processes.summed(torch.tensor(int(stop.is_set()))))
+                is_stopped = bool(processes.add_up(torch.tensor(int(stop.is_set()))))
                 validates = is_last or self.step % schedule.val_every == 0
                 if is_last or self.step % LOG_EVERY == 0:
                     bar.set_postfix(self.record_losses(recent), refresh=False)
@@ -114,7 +115,7 @@ class Loop:
 
     def record_losses(self, recent: dict[str, list[Tensor]]) -> dict[str, float]:
         """Log, and return, each loss's mean over the recent steps."""
-        means = {name: processes.summed(torch.stack(recent[name])).mean().item() for name in sorted(recent)}
+        means = {name: processes.add_up(torch.stack(recent[name])).mean().item() for name in sorted(recent)}
         self.require_finite(all(map(math.isfinite, means.values())))
         self.record("train", means | {"rate": self.optimizer.param_groups[0]["lr"]})
         return means
@@ -161,7 +162,7 @@ class Loop:
 
     def save(self, name: str) -> None:
         self.require_finite(all(each.isfinite().all() for each in self.task.network.state_dict().values()))
-        if processes.writes():
+        if processes.is_writer():
             optimizer = {
                 f"optimizer.{key}.{field}": value
                 for key, parameter in self.parameters.items()
@@ -174,7 +175,8 @@ class Loop:
     def require_finite(self, finite: bool) -> None:
         if not finite:
             raise InputError(
-                f"Training diverged by step {self.step}; {self.folder.path} keeps what was saved. Lower --lr."
+                f"Training diverged by step {self.step}; {self.folder.path} keeps what was saved. Lower "
+                f"{spell_option('lr')}."
             )
 
 

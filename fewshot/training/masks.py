@@ -9,11 +9,11 @@ from torch import Tensor
 from episodes.files.prefetch import prefetch
 from fewshot.settings import LoopSettings
 
-FEWEST_IMAGES = 8
+FEWEST_IMAGES = 8  # With fewer, which covariances react is left to chance.
 TRAINED_PER_IMAGE = 200  # A short run fits on fewer images, so that fitting stays a small part of it.
 
 
-def source_images(
+def draw_source_images(
     read: Callable[[int], np.ndarray], available: int, most: int, settings: LoopSettings
 ) -> Callable[[int], Iterator[Tensor]]:
     """For each pass, up to `most` images [1, 3, H, W]."""

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from episodes.errors import InputError
+from episodes.option_names import spell_option
 from hypercorr.adaptation.probe import STEPS, Examples, Probe
 from hypercorr.adaptation.support import SupportTuning
 
@@ -26,7 +27,7 @@ def import_learn2learn() -> ModuleType:
             import learn2learn
     except ImportError as error:
         raise InputError(
-            f"--meta needs learn2learn ({error}). In a clone run `make learn2learn`; anywhere else:\n"
+            f"{spell_option('meta')} needs learn2learn ({error}). In a clone run `make learn2learn`; anywhere else:\n"
             + INSTALL.format(python=sys.executable)
         ) from error
     return learn2learn

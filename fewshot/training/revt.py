@@ -8,15 +8,16 @@ from typing import TypeVar
 
 from episodes.augment import make_recipe
 from episodes.errors import InputError
+from episodes.option_names import spell_option
 from fewshot.checkpoints.file import LAST, Checkpoint
 from fewshot.checkpoints.merging.merge import merge_checkpoints
 from fewshot.runs import kinds, processes
 from fewshot.runs.console import say
 from fewshot.runs.kinds import RunKind
-from fewshot.runs.run_folder import RunFolder, new_folder_name, open_run_folder
+from fewshot.runs.run_folder import RunFolder, name_new_folder, open_run_folder
 from fewshot.settings import LoopSettings, MergeSettings, RevtSettings, TrainSettings
 from fewshot.training.command import train
-from fewshot.training.run import deciding
+from fewshot.training.run import pick_deciding_flags
 
 MERGED = "merged.safetensors"
 # As shares of the warm start's. Branches must stay close to each other for their mean to work.
@@ -28,17 +29,19 @@ Member = TypeVar("Member", bound=LoopSettings)
 def revt(settings: RevtSettings) -> Path:
     """With a frozen backbone only heads can be averaged, so the members branch from a trained one."""
     if not settings.augment:
-        raise InputError("The members differ by their augmentation. Leave --no-augment out.")
+        raise InputError("The members differ by their augmentation. Leave it turned on.")
     with open_members_folder(kinds.REVT, settings, settings.recipes) as folder:
         warm = folder.path / "warm-start" / LAST
         has_branched = settings.resume and warm.exists() and any(folder.path.glob(f"1-*/{LAST}"))
-        if has_branched and settings.steps not in (None, done := steps_of(warm)):
-            raise InputError(f"The members in {folder.path} branched off after --steps {done}. Resume with that.")
-        folder.begin(settings, deciding(settings))
+        if has_branched and settings.steps not in (None, done := read_steps(warm)):
+            raise InputError(
+                f"The members in {folder.path} branched off after {spell_option('steps', done)}. Resume with that."
+            )
+        folder.begin(settings, pick_deciding_flags(settings))
         member = leave_out_revt_flags(settings, TrainSettings)
         if not has_branched:
             train(replace(member, logpath=warm.parent))
-        steps = settings.branch_steps or max(1, round(BRANCH_STEPS * steps_of(warm)))
+        steps = settings.branch_steps or max(1, round(BRANCH_STEPS * read_steps(warm)))
         rate = settings.branch_lr or BRANCH_RATE * settings.lr
         branch = replace(member, load=warm, steps=steps, niter=None, lr=rate, seed=settings.seed + 1)
         return train_and_merge(train, branch, settings.recipes, folder)
@@ -49,7 +52,7 @@ def leave_out_revt_flags(settings: Member, training: type[Member]) -> Member:
     return training(**{field.name: getattr(settings, field.name) for field in fields(training)})
 
 
-def steps_of(checkpoint: Path) -> int:
+def read_steps(checkpoint: Path) -> int:
     return int(Checkpoint.read(checkpoint).sections["training"]["step"])
 
 
@@ -58,11 +61,11 @@ def open_members_folder(kind: RunKind, settings: LoopSettings, recipes: tuple[st
     """Check what would otherwise fail only after the first training."""
     processes.join(settings.device)
     if len(recipes) < 2:
-        raise InputError("--recipes needs at least two, such as a1 a4 a6.")
+        raise InputError(f"{spell_option('recipes')} needs at least two, such as a1 a4 a6.")
     for recipe in recipes:
         make_recipe(recipe, settings.mixing_pictures)
     # Every process reads the members, so all need the same name for a new folder.
-    path = settings.logpath or (None if settings.resume else processes.from_writer(new_folder_name(kind.command)))
+    path = settings.logpath or (None if settings.resume else processes.from_writer(name_new_folder(kind.command)))
     with open_run_folder(kind, path, resume=settings.resume, overwrite=settings.overwrite) as folder:
         folder.refuse_foreign([MERGED])
         yield folder

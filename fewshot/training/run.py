@@ -11,6 +11,7 @@ from torch import Tensor
 
 from episodes.dataset import Sample
 from episodes.errors import InputError
+from episodes.option_names import spell_option
 from fewshot.checkpoints.ancestry import Ancestry
 from fewshot.checkpoints.file import BEST, LAST, Checkpoint
 from fewshot.checkpoints.seen import Seen, read_seen, unite
@@ -25,6 +26,7 @@ from fewshot.training.task import Task
 
 SETTINGS_FILE = "settings.json"
 DEFAULT_STEPS = 4000
+
 # What may differ on resuming: where things are and run, and how long the run is.
 FREE_TO_CHANGE = {
     *("datapath", "logpath", "load", "backbone_weights"),
@@ -37,9 +39,13 @@ FREE_TO_CHANGE = {
 def open_training(kind: RunKind, settings: LoopSettings) -> Iterator["TrainingRun"]:
     processes.join(settings.device)
     if settings.steps is not None and settings.niter is not None:
-        raise InputError("Give the length of the run as --steps or as --niter (epochs), not both.")
+        raise InputError(
+            f"Give the length of the run as {spell_option('steps')} or as {spell_option('niter')} (epochs), not both."
+        )
     if settings.bsz < processes.count():
-        raise InputError(f"--bsz is shared among the {processes.count()} processes, so it must be at least that.")
+        raise InputError(
+            f"{spell_option('bsz')} is shared among the {processes.count()} processes, so it must be at least that."
+        )
     with open_run_folder(kind, settings.logpath, resume=settings.resume, overwrite=settings.overwrite) as folder:
         yield TrainingRun(folder, settings)
 
@@ -72,9 +78,9 @@ class TrainingRun:
         """
         folder, steps = self.folder, int(settings.steps or 0)
         done = self.earlier.sections["training"]["step"] if self.earlier else 0
-        folder.refuse_changes(settings, deciding(settings))
+        folder.refuse_changes(settings, pick_deciding_flags(settings))
         if done > steps:
-            raise InputError(f"The run in {folder.path} is already at step {done}. Raise --steps.")
+            raise InputError(f"The run in {folder.path} is already at step {done}. Raise {spell_option('steps')}.")
         inherited = self.start.ancestry if self.start else Ancestry([], encoder)
         trained = inherited if done else inherited.add_run(task.network.state_dict(), as_json(settings))
         seen_before = read_seen(self.start, self.start_file) if self.start and self.start_file else Seen()
@@ -94,7 +100,7 @@ class TrainingRun:
             # TensorBoard writes and names its files itself, so the record does not list them.
             for events in (folder.path / LOG_FOLDER).glob("events.out.tfevents.*"):
                 events.unlink()
-        folder.begin(settings, deciding(settings))
+        folder.begin(settings, pick_deciding_flags(settings))
         if folder.is_writer:
             folder.write_json(SETTINGS_FILE, as_json(settings))
         loop.run()
@@ -103,12 +109,12 @@ class TrainingRun:
         return folder.path
 
 
-def deciding(settings: LoopSettings) -> dict[str, Any]:
+def pick_deciding_flags(settings: LoopSettings) -> dict[str, Any]:
     """The settings that a resumed run must share with its beginning."""
     return {name: value for name, value in as_json(settings).items() if name not in FREE_TO_CHANGE}
 
 
-def length(settings: LoopSettings, epoch: int) -> int:
+def count_steps(settings: LoopSettings, epoch: int) -> int:
     """The run's steps, where an epoch has `epoch` examples."""
     if settings.niter is not None:
         return settings.niter * math.ceil(epoch / settings.bsz)
@@ -118,9 +124,13 @@ def length(settings: LoopSettings, epoch: int) -> int:
 def read_last(folder: Path) -> Checkpoint | None:
     if not (folder / LAST).exists():
         if (folder / BEST).exists():
-            raise InputError(f"{folder} has no {LAST} to resume from. Start from its {BEST} with --load.")
+            raise InputError(
+                f"{folder} has no {LAST} to resume from. Start from its {BEST} with {spell_option('load')}."
+            )
         return None
     checkpoint = Checkpoint.read(folder / LAST)
     if "training" not in checkpoint.sections:
-        raise InputError(f"{folder / LAST} holds no training state. Start from it with --load, in another folder.")
+        raise InputError(
+            f"{folder / LAST} holds no training state. Start from it with {spell_option('load')}, in another folder."
+        )
     return checkpoint

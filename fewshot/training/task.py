@@ -53,7 +53,7 @@ class Part:
 
 def split(inputs: Any, truth: Tensor, at_once: int, batch_size: int) -> list[Part]:
     """This process's inputs and their truth [B, H, W], out of a step of `batch_size`."""
-    labelled = max(1, int(processes.summed(torch.count_nonzero(truth != IGNORE))))
+    labelled = max(1, int(processes.add_up(torch.count_nonzero(truth != IGNORE))))
     pieces = [slice(start, start + at_once) for start in range(0, len(truth), at_once)]
     return [Part(inputs[piece], truth[piece], len(truth[piece]) / batch_size, labelled) for piece in pieces]
 

@@ -12,20 +12,20 @@ from fewshot.checkpoints.ancestry import Ancestry
 from fewshot.checkpoints.file import LAST, Checkpoint
 from fewshot.checkpoints.header import Merge
 from fewshot.checkpoints.merging.average import State, average
-from fewshot.checkpoints.merging.refusals import differences, refuse_unrelated
+from fewshot.checkpoints.merging.refusals import find_differences, refuse_unrelated
 from fewshot.checkpoints.seen import read_seen, unite
-from fewshot.checkpoints.tensor_files import prefixed, under
+from fewshot.checkpoints.tensor_files import add_prefix, under
 from fewshot.runs.console import say
 from fewshot.settings import MergeSettings
 
 
-def member_files(settings: MergeSettings) -> list[Path]:
+def find_member_files(settings: MergeSettings) -> list[Path]:
     return [path / LAST if path.is_dir() else path for path in settings.checkpoints]
 
 
 def merge_checkpoints(settings: MergeSettings) -> Checkpoint:
     """Recalibrating it is left to the caller, since that takes a closed-set network and its data."""
-    paths, shares = member_files(settings), shares_of(settings)
+    paths, shares = find_member_files(settings), compute_shares(settings)
     members = {path: Checkpoint.read(path) for path in paths}
     donor_path = paths[settings.donor - 1]
     donor = members[donor_path]
@@ -39,7 +39,7 @@ def merge_checkpoints(settings: MergeSettings) -> Checkpoint:
         option = spell_option("recalibrate")
         raise InputError(f"{option} is for closed-set networks. An episodic backbone's BatchNorm is frozen.")
     for path, member in members.items():
-        if difference := next(differences(member, donor, prefix), None):
+        if difference := next(find_differences(member, donor, prefix), None):
             raise InputError(f"{path} cannot be averaged with {donor_path}: {difference}.")
     used_paths = [path for path, share in zip(paths, shares, strict=True) if share]
     used = {path: members[path] for path in used_paths}
@@ -59,7 +59,7 @@ def merge_checkpoints(settings: MergeSettings) -> Checkpoint:
     sections = {"lineage": asdict(ancestry), "merge": msgspec.to_builtins(record)}
     if "training" in donor.sections:
         sections["training"] = donor.sections["training"]
-    tensors = prefixed("backbone", under("backbone", donor.tensors)) | prefixed(donor.architecture.prefix, state)
+    tensors = add_prefix("backbone", under("backbone", donor.tensors)) | add_prefix(donor.architecture.prefix, state)
     seen = unite(read_seen(member, path) for path, member in contributors.items())
     return seen.attach(Checkpoint(donor.architecture, tensors, sections))
 
@@ -70,7 +70,7 @@ def join_ancestries(donor: Ancestry, members: list[Ancestry], state: State, scop
     return shared.add_run(state, scope) if any(member.runs for member in members) else shared
 
 
-def shares_of(settings: MergeSettings) -> list[float]:
+def compute_shares(settings: MergeSettings) -> list[float]:
     count = len(settings.checkpoints)
     weights = settings.weights or (1.0,) * count
     if count < 2:

@@ -18,9 +18,9 @@ from fewshot.checkpoints.tensor_files import under
 FREE_TO_DIFFER = {"tfi", "tfi_lr", "combine"}
 
 
-def differences(member: Checkpoint, donor: Checkpoint, prefix: str) -> Iterator[str]:
+def find_differences(member: Checkpoint, donor: Checkpoint, prefix: str) -> Iterator[str]:
     """What makes two checkpoints other models. Tensors under `prefix` are to be averaged."""
-    ours, theirs = described(member), described(donor)
+    ours, theirs = describe_architecture(member), describe_architecture(donor)
     for field in dict.fromkeys([*theirs, *ours]):
         if field not in FREE_TO_DIFFER and ours.get(field) != theirs.get(field):
             yield f"its {field} is {str(ours.get(field))[:100]}, not {str(theirs.get(field))[:100]}"
@@ -40,13 +40,13 @@ def differences(member: Checkpoint, donor: Checkpoint, prefix: str) -> Iterator[
             yield f"its frozen backbone.{key} differs"
 
 
-def described(checkpoint: Checkpoint) -> dict[str, Any]:
+def describe_architecture(checkpoint: Checkpoint) -> dict[str, Any]:
     fields = asdict(checkpoint.architecture)
     options = fields.pop("options")
     return fields | options
 
 
-def ancestors(checkpoint: Checkpoint, scope: str) -> set[str]:
+def list_ancestors(checkpoint: Checkpoint, scope: str) -> set[str]:
     """The trained weights from which the part in `scope` descends."""
     ancestry = checkpoint.ancestry
     return {*ancestry.runs, *([ancestry.encoder] if scope == "encoder" and ancestry.encoder else [])}
@@ -60,9 +60,9 @@ def refuse_unrelated(members: dict[Path, Checkpoint], scope: str, prefix: str) -
     if len(set(map(digest, averaged))) == 1:
         return
     (first, reference), *others = members.items()
-    common = ancestors(reference, scope)
+    common = list_ancestors(reference, scope)
     for path, member in others:
-        common &= ancestors(member, scope)
+        common &= list_ancestors(member, scope)
         if not common:
             if not reference.architecture.closed_set:
                 fix = f"Train each from one trained checkpoint with {spell_option('load')}, as `fewshot revt` does"

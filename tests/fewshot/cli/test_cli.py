@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from fewshot.cli.commands import COMMANDS
-from fewshot.runs.run_folder import new_folder_name
+from fewshot.runs.run_folder import name_new_folder
 from tests import layouts
 from tests.helpers import TINY, fewshot, refusal
 
@@ -75,4 +75,4 @@ def test_the_demo_learns(tmp_path):
 
 
 def test_runs_that_start_together_get_folders_of_their_own():
-    assert len({new_folder_name("train") for _ in range(3)}) == 3
+    assert len({name_new_folder("train") for _ in range(3)}) == 3

@@ -3,13 +3,13 @@ from pathlib import Path
 import pytest
 
 from fewshot import InputError
-from fewshot.cli.config import with_config
+from fewshot.cli.config import apply_config
 from fewshot.settings import EvaluateSettings
 
 
 def flags(folder, name, text, encoding="utf-8"):
     (folder / name).write_bytes(text.encode(encoding))
-    return with_config(["--config", str(folder / name)], EvaluateSettings)
+    return apply_config(["--config", str(folder / name)], EvaluateSettings)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from episodes.synthetic import write_domain
 from fewshot import InputError, Segmenter, closed_set
 from fewshot.checkpoints.file import Checkpoint
 from fewshot.closed_set import SceneSegmenter
-from fewshot.closed_set.network import new_model
+from fewshot.closed_set.network import create_model
 from fewshot.training.loop import Loop
 from tests.helpers import fewshot, random_network, refusal
 
@@ -120,14 +120,14 @@ def test_batchnorm_shared_among_gpus_keeps_fused_activations(train, tmp_path, mo
         raise StopIteration(model.network)
 
     def on_a_gpu(*arguments):
-        model, encoder = new_model(*arguments)
+        model, encoder = create_model(*arguments)
         gpu = SimpleNamespace(device=torch.device("cuda"))
         return SimpleNamespace(
             network=model.network, table=model.table, architecture=model.architecture, compute=gpu
         ), encoder
 
     monkeypatch.setattr("fewshot.closed_set.training.processes", SimpleNamespace(count=lambda: 2))
-    monkeypatch.setattr("fewshot.closed_set.training.new_model", on_a_gpu)
+    monkeypatch.setattr("fewshot.closed_set.training.create_model", on_a_gpu)
     monkeypatch.setattr("fewshot.closed_set.training.ClosedSetTask", stop_with_network)
     with pytest.raises(StopIteration) as stopped:
         fewshot(*train, tmp_path, "--backbone", "mobilenetv3_small_050", "--bsz", 4)

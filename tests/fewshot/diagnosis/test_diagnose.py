@@ -9,7 +9,7 @@ from PIL import Image
 
 from episodes.dataset import IGNORE
 from episodes.synthetic import write_domain
-from fewshot.diagnosis.domains import Domain, domains_in, names_of
+from fewshot.diagnosis.domains import Domain, list_domains, name_domains
 from fewshot.diagnosis.measures import compare, foreground_divergence, frechet_distance, lower_bound
 from tests import layouts
 from tests.helpers import BACKBONE, TINY, fewshot, refusal
@@ -106,7 +106,7 @@ def test_a_pack_is_named_as_one(cells, tmp_path, capsys):
 
 def test_labelled_folders_below_a_path_are_not_taken_for_bare_images(cells, tmp_path):
     folders = [shutil.copytree(cells, tmp_path / site / "scans") for site in "ab"]
-    assert sorted(names_of(domains_in(tmp_path)).values()) == [str(folder.resolve()) for folder in folders]
+    assert sorted(name_domains(list_domains(tmp_path)).values()) == [str(folder.resolve()) for folder in folders]
 
 
 def test_mistakes_name_the_fix(shapes, cells, tmp_path, capsys, monkeypatch):

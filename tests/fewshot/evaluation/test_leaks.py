@@ -10,7 +10,7 @@ from episodes.catalog import open_dataset
 from episodes.sampling.sampler import Sampler
 from fewshot.checkpoints.file import Checkpoint
 from fewshot.checkpoints.seen import TENSOR, Seen, read_seen
-from fewshot.evaluation.false_alarms import empty_episodes
+from fewshot.evaluation.false_alarms import make_empty_episodes
 from fewshot.evaluation.plan import make_plan
 from fewshot.settings import EvaluateSettings
 from tests import layouts
@@ -107,6 +107,6 @@ def test_a_copy_of_the_query_is_never_its_support(cells, tmp_path):
 def test_images_with_no_class_take_a_bounded_number_of_episodes(shapes):
     dataset = open_dataset("custom", shapes)
     empty = [replace(dataset.samples[0], id=str(index), classes=()) for index in range(5000)]
-    episodes = empty_episodes(empty, Sampler(dataset, 1, 0).take(12))
+    episodes = make_empty_episodes(empty, Sampler(dataset, 1, 0).take(12))
     assert len({(episode.query.id, episode.class_name) for episode in episodes}) == len(episodes) == 600
     assert len({episode.query.id for episode in episodes}) == 200

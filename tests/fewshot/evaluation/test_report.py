@@ -17,7 +17,7 @@ from fewshot.evaluation import published
 from fewshot.evaluation.counts import COUNTS_FILE, Counts
 from fewshot.evaluation.metrics import Scores
 from fewshot.evaluation.results import summarise
-from fewshot.evaluation.table import table
+from fewshot.evaluation.table import format_table
 from tests import layouts
 from tests.helpers import TINY, fewshot, refusal
 
@@ -107,7 +107,7 @@ def test_names_that_are_not_utf8_can_be_printed():
         adaptation=None,
         notes=["some pixels are ignored"],
     )
-    printed = table([summarise(row, scores, 1, [])]).encode()
+    printed = format_table([summarise(row, scores, 1, [])]).encode()
     assert printed.count(b"caf\\udce9") == 3 and b"Notes:" in printed and b"published" not in printed
 
 

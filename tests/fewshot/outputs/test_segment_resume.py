@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from episodes.readers.closed_set.table import ClassTable
-from fewshot.closed_set.network import new_model
+from fewshot.closed_set.network import create_model
 from fewshot.models.build import build_trainable
 from fewshot.outputs import pipeline
 from fewshot.runs import kinds, run_folder
@@ -368,7 +368,7 @@ def test_closed_set_predict_resumes(segmented, capsys):
     classes = ClassTable(("a", "b"), (0, 1), ((0, 0, 0), (9, 9, 9)))
     for seed in (0, 1):
         network = NetworkSettings(method="segformer", backbone="test_resnet", pretrained=False, size=32)
-        new_model(network, classes, [0, 1], [], seed)[0].checkpoint({}).save(Path(str(seed)))
+        create_model(network, classes, [0, 1], [], seed)[0].checkpoint({}).save(Path(str(seed)))
     predict = ("closed-set", "predict", "--query", "in", "--out", OUT, "--resume", "--load")
     fewshot(*predict, "0")
     whole = files()

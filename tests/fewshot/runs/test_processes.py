@@ -108,8 +108,8 @@ def test_a_killed_run_resumes_to_the_same_weights(shapes, tmp_path):
         (2, "sm_90", "auto", ["cuda:1", "cpu:gloo,cuda:nccl"]),
         (1, "sm_90", "cpu", ["gloo"]),
         (1, "sm_75", "auto", ["gloo"]),
-        (1, "sm_90", "auto", "2 processes on a machine with 1 GPU.*--nproc-per-node 1.*--device cpu"),
-        (2, "sm_90", "cuda:0", "--device cuda:0 puts 2 processes on one GPU"),
+        (1, "sm_90", "auto", "2 processes on a machine with 1 GPU.*--nproc-per-node 1.*device=.cpu"),
+        (2, "sm_90", "cuda:0", "device=.cuda:0. puts 2 processes on one GPU"),
     ],
 )
 def test_each_process_has_a_gpu_of_its_own_or_none(gpus, builds, device, outcome, monkeypatch):

@@ -41,7 +41,7 @@ def test_a_run_writes_checkpoints_settings_and_a_log(checkpoint):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_stopped_run_saves_and_resumes_to_the_same_weights(train, tmp_path, monkeypatch, capsys, number):
+def test_a_read_stopped_run_saves_and_resumes_to_the_same_weights(train, tmp_path, monkeypatch, capsys, number):
     fewshot(*train, tmp_path / "whole", "--steps", 5, "--nworker", 0)
     learn = Loop.learn
 

@@ -1,7 +1,6 @@
 """What the experiment scripts share: scores that are computed once, paired differences, and tables in the docs."""
 
 import re
-import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -21,7 +20,7 @@ from fewshot.models.feature_cache import attach_cache
 from fewshot.models.model import Model
 from fewshot.settings import BENCHMARK_SIZE, ModelSettings
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 CACHE_GIGABYTES = 10
 DOMAINS = {"isic": "ISIC", "lung": "X-ray", "deepglobe": "Deepglobe"}
 
@@ -63,10 +62,10 @@ class Experiment:
         return [self.scores(f"{name}-{tfi}-{domain}-{shots}x{count}", partial(score, domain)) for domain in DOMAINS]
 
     def episodes_of(self, domain: str, shots: int, count: int) -> list[Episode]:
-        return Sampler(opened(domain, self.datapath), shots, seed=0).take(count)
+        return Sampler(open_once(domain, self.datapath), shots, seed=0).take(count)
 
 
-opened = cache(open_dataset)
+open_once = cache(open_dataset)
 
 
 @cache
@@ -88,17 +87,6 @@ def gain(ours: Sequence[Scores], *others: Sequence[Scores]) -> str:
     margin = np.linalg.norm(margins) / len(margins)  # The domains share no images, so their variances add.
     difference = mean_miou(ours) - np.mean([mean_miou(run) for run in others])
     return f"{difference:+.1f} ± {margin:.1f}".replace("-", "−")
-
-
-def median_seconds(jobs: dict[str, Sequence[Callable[[], object]]]) -> dict[str, float]:
-    """Each list of jobs' median time. The lists take turns, so a machine that changes pace slows them all alike."""
-    times: dict[str, list[float]] = {name: [] for name in jobs}
-    for turn in zip(*jobs.values(), strict=True):
-        for name, job in zip(jobs, turn, strict=True):
-            started = time.perf_counter()
-            job()
-            times[name].append(time.perf_counter() - started)
-    return {name: float(np.median(each)) for name, each in times.items()}
 
 
 def write_table(page: str, name: str, rows: Sequence[Sequence[str]]) -> None:

@@ -1,6 +1,6 @@
 """Peak memory of each method at the stated limits: 100 supports or 800 tiles, 254 classes, and size 1024.
 
-    python scripts/benchmark_memory.py [--cases NAME ...] [--precision float32]
+    python scripts/benchmarks/memory.py [--cases NAME ...] [--precision float32]
 
 Each case fits and predicts in a process of its own, and its peak includes PyTorch and the support images. The backbones
 are stand-ins that give maps of the real ones' shapes at little cost. It fails if a case takes more than 4 GB.

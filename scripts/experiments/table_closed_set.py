@@ -5,9 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tyro
-from tables import Experiment, gain, is_trained, median_seconds, write_table
+from tables import Experiment, gain, is_trained, write_table
 
 from episodes.catalog import open_closed_set
 from fewshot import closed_set
@@ -22,7 +21,6 @@ NORMALIZERS = ("in", "iw", "irw", "isw", "san", "saw", "san-saw")
 RECIPES = ("a1", "a4", "a6")
 TARGETS = ("day_test", "dusk")
 VOID = 11
-TIMED_IMAGES = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,24 +63,20 @@ class Table(Experiment):
             "ensemble": "their ensemble",
         }
         labels |= {f"{row}-a2": f"{labels[row]}, no colour augmentation (a2)" for row in ("none", "isw")}
-        models, scores = {}, {}
+        scores = {}
         for row in self.wanted(labels):
-            models[row] = Ensemble.load(EnsembleSettings(load=tuple(self.weights(row))))
-            scores[row] = [self.scores(f"{row}-{each}", partial(self.score, models[row], each)) for each in TARGETS]
+            model = Ensemble.load(EnsembleSettings(load=tuple(self.weights(row))))
+            scores[row] = [self.scores(f"{row}-{each}", partial(self.score, model, each)) for each in TARGETS]
         if self.only:
             return
 
-        view = models["none"].view(np.zeros((360, 480, 3), np.uint8))
-        seconds = median_seconds({row: [partial(model.logits, view)] * TIMED_IMAGES for row, model in models.items()})
-        rows = [["", "steps", "day_test", "dusk", "dusk, over the baseline", "ms per image"]]
+        rows = [["", "steps", "day_test", "dusk", "dusk, over the baseline"]]
         for row, label in labels.items():
             steps = f"{len(RECIPES)} × {self.steps}" if row in ("merge", "ensemble") else str(self.steps)
             over = "" if row == "none" else gain(scores[row][1:], scores["none"][1:])
-            rows.append(
-                [label, steps, *(f"{each.miou:.1f}" for each in scores[row]), over, f"{1e3 * seconds[row]:.1f}"]
-            )
+            rows.append([label, steps, *(f"{each.miou:.1f}" for each in scores[row]), over])
         members = [scores[recipe][1:] for recipe in RECIPES]
-        rows.append(["the merge over its members' mean", "", "", "", gain(scores["merge"][1:], *members), ""])
+        rows.append(["the merge over its members' mean", "", "", "", gain(scores["merge"][1:], *members)])
         write_table("closed-set.md", "CamVid", rows)
 
 

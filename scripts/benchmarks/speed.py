@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-import benchmark_costs
+import speed_costs
 import tyro
 from PIL import Image
 
@@ -38,7 +38,7 @@ class Benchmark:
 
     def job(self, name: str, **arguments: Any) -> dict[str, Any]:
         """Run one job in a new process with an empty cache; "seconds" is from its start to its end."""
-        command = [sys.executable, str(Path(__file__).with_name("benchmark_jobs.py")), name, json.dumps(arguments)]
+        command = [sys.executable, str(Path(__file__).with_name("speed_jobs.py")), name, json.dumps(arguments)]
         with tempfile.TemporaryDirectory() as cache:
             started = time.perf_counter()
             done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"FEWSHOT_CACHE": cache})
@@ -75,7 +75,7 @@ class Benchmark:
     def arithmetic(self) -> dict[str, float]:
         return self.job("our_training_arithmetic", device=self.device)
 
-    def compared(self, what: str, theirs: float | None, ours: float, gflop: float, precision: str = "auto") -> Row:
+    def compare(self, what: str, theirs: float | None, ours: float, gflop: float, precision: str = "auto") -> Row:
         against = [f"{theirs:.4g} s", f"{ours:.4g} s", f"{theirs / ours:.1f}×"] if theirs else ["", f"{ours:.4g} s", ""]
         return [what, *against, f"{gflop:,.0f}", f"{ours / (gflop / self.rates[precision]):.1f}×"]
 
@@ -86,14 +86,14 @@ class Benchmark:
         default, several = self.ours(), self.ours(shots=5)
         five = self.theirs("episode", shots=5, repeats=self.repeats // 2, **shape).get("episode")
         yield COMPARISON
-        yield self.compared("1-shot episode, float32", one, exact["episode"], exact["episode_gflop"], "float32")
-        yield self.compared("1-shot episode", one, default["episode"], default["episode_gflop"])
+        yield self.compare("1-shot episode, float32", one, exact["episode"], exact["episode_gflop"], "float32")
+        yield self.compare("1-shot episode", one, default["episode"], default["episode_gflop"])
         adapted = self.ours(tfi="support")
-        yield self.compared("1-shot episode, `--tfi support`", one, adapted["episode"], adapted["episode_gflop"])
-        yield self.compared("5-shot episode", five, several["episode"], several["episode_gflop"])
-        yield self.compared("a further query", one, default["query"], default["query_gflop"])
+        yield self.compare("1-shot episode, `--tfi support`", one, adapted["episode"], adapted["episode_gflop"])
+        yield self.compare("5-shot episode", five, several["episode"], several["episode_gflop"])
+        yield self.compare("a further query", one, default["query"], default["query_gflop"])
         oracle = self.job("oracle_episode", device=self.device, repeats=self.repeats)["episode"]
-        yield self.compared("1-shot episode, against the oracle", oracle, default["episode"], default["episode_gflop"])
+        yield self.compare("1-shot episode, against the oracle", oracle, default["episode"], default["episode_gflop"])
 
     def evaluate(self) -> Iterator[Row]:
         # On a CPU the released code is too slow to run in full, and its remaining episodes are added at its pace.
@@ -104,7 +104,7 @@ class Benchmark:
             ours = self.evaluation(Path(data))
         gflop = images * self.arithmetic["features"] + EVALUATION_EPISODES * self.arithmetic["head"]
         yield COMPARISON
-        yield self.compared("1,200 X-ray episodes", total(theirs, EVALUATION_EPISODES - count), ours["seconds"], gflop)
+        yield self.compare("1,200 X-ray episodes", total(theirs, EVALUATION_EPISODES - count), ours["seconds"], gflop)
 
     def evaluation(self, data: Path) -> dict[str, Any]:
         with tempfile.TemporaryDirectory() as folder:
@@ -122,7 +122,7 @@ class Benchmark:
         count, their_total = steps * TRAINING_BATCH, total(theirs, (steps - their_steps) * TRAINING_BATCH)
         yield COMPARISON
         gflop = count * self.arithmetic["training"]
-        yield self.compared(f"training on {count:,} episodes", their_total, ours["seconds"], gflop)
+        yield self.compare(f"training on {count:,} episodes", their_total, ours["seconds"], gflop)
         used, their_use = ours["gigabytes"], theirs.get("gigabytes")
         their_cells = [f"{their_use:.1f} GB", f"{their_use / used:.1f}×"] if their_use else ["", ""]
         yield [f"its peak memory, batch {TRAINING_BATCH}", their_cells[0], f"{used:.1f} GB", their_cells[1], "", ""]
@@ -157,13 +157,13 @@ class Benchmark:
             yield [precision, *(f"{ours[column]:.3g} s" for column in columns)]
 
     def adaptation(self) -> Iterator[Row]:
-        return benchmark_costs.adaptation(self.device, self.repeats)
+        return speed_costs.adaptation(self.device, self.repeats)
 
     def normalizers(self) -> Iterator[Row]:
-        return benchmark_costs.normalizers(self.device, 2 * self.repeats)
+        return speed_costs.normalizers(self.device, 2 * self.repeats)
 
     def recipes(self) -> Iterator[Row]:
-        return benchmark_costs.recipes(self.device, self.repeats)
+        return speed_costs.recipes(self.device, self.repeats)
 
     def write_lungs(self, root: Path, copies: int) -> int:
         """The X-rays under the only names that the released code reads. Copies differ, so no cache can share them."""

@@ -3,13 +3,14 @@
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import tyro
-from tables import opened
 
+from episodes.catalog import open_dataset
 from episodes.dataset import Dataset
 from episodes.sampling.loader import Loader
 from episodes.sampling.sampler import Sampler, with_enough_images
@@ -28,6 +29,8 @@ DOMAINS = {
 }
 CACHE_BYTES = 10**10
 
+open_once = cache(open_dataset)
+
 
 @dataclass(frozen=True, kw_only=True)
 class AccuracySettings(PredictorSettings):
@@ -42,7 +45,7 @@ class AccuracySettings(PredictorSettings):
 
 def reporting_half(domain: str, datapath: Path, shots: int) -> Dataset:
     benchmark, folder = DOMAINS[domain]
-    whole = opened(benchmark, datapath / folder)
+    whole = open_once(benchmark, datapath / folder)
     return with_enough_images(replace(whole, samples=whole.samples[1::2]), shots)
 
 
@@ -66,10 +69,10 @@ def main() -> None:
     for domain in settings.domains:
         images = len(reporting_half(domain, settings.datapath, 1).samples)
         loader = Loader(model.architecture.size, BENCHMARK_SIZE, memory=10**9)
-        with tempfile.TemporaryDirectory() as cache:
+        with tempfile.TemporaryDirectory() as folder:
             backbone = model.method.backbone
             if backbone.device.type == "cpu":
-                backbone.cache = FeatureCache(Path(cache), backbone.fingerprint, CACHE_BYTES, images)
+                backbone.cache = FeatureCache(Path(folder), backbone.fingerprint, CACHE_BYTES, images)
             for shots in settings.nshot:
                 half = reporting_half(domain, settings.datapath, shots)
                 scores = score_episodes(model.method, Sampler(half, shots, 0).take(settings.episodes), loader, domain)

@@ -7,7 +7,7 @@ import torch
 import tyro
 
 from fewshot.checkpoints.file import Checkpoint
-from fewshot.checkpoints.tensor_files import prefixed
+from fewshot.checkpoints.tensor_files import add_prefix
 from fewshot.models.shipped import BACKBONES, FOLDER
 from fewshot.settings import TrainSettings
 
@@ -31,7 +31,7 @@ def ship(checkpoints: tyro.conf.Positional[tuple[Path, ...]]) -> None:
     }
     keys = [key for key in first.weights if not key.startswith("normalizer.")]
     weights = {key: torch.stack([member.weights[key] for member in members]).mean(0).half() for key in keys}
-    Checkpoint(model, prefixed("head", weights), sections).save(FOLDER / f"{model.method}.safetensors")
+    Checkpoint(model, add_prefix("head", weights), sections).save(FOLDER / f"{model.method}.safetensors")
 
 
 if __name__ == "__main__":

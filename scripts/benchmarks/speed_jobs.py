@@ -1,4 +1,4 @@
-"""One measurement for benchmark.py, in a process of its own: `benchmark_jobs.py JOB '{"argument": ...}'`.
+"""One measurement for speed.py, in a process of its own: `speed_jobs.py JOB '{"argument": ...}'`.
 
 Each job imports only what it times, since start-up is part of some figures.
 """
@@ -137,7 +137,7 @@ def our_command(arguments: list[str]) -> Figures:
 
 
 def oracle_episode(device: str, repeats: int) -> Figures:
-    sys.path.insert(0, str(Path(__file__).parents[1]))
+    sys.path.insert(0, str(Path(__file__).parents[2]))
     from hypercorr.backbone import Backbone
     from hypercorr.methods import PATNet
     from tests import helpers, oracle

@@ -1,7 +1,8 @@
-"""What an adaptation, a normalizer or a recipe adds to PATNet on ResNet-50 at 400². These are parts of benchmark.py."""
+"""What an adaptation, a normalizer or a recipe adds to PATNet on ResNet-50 at 400². These are parts of speed.py."""
 
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -10,8 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from benchmark_jobs import scenes
-from tables import median_seconds
+from speed_jobs import scenes
 from torch import Tensor
 
 from episodes.augment import RECIPES, make_recipe
@@ -27,6 +27,17 @@ Row = list[str]
 Episode = tuple[Tensor, Tensor, Tensor]
 
 SIZE = 400
+
+
+def time_in_turns(jobs: dict[str, Sequence[Callable[[], object]]]) -> dict[str, float]:
+    """Each list of jobs' median time. The lists take turns, so a machine that changes pace slows them all alike."""
+    times: dict[str, list[float]] = {name: [] for name in jobs}
+    for turn in zip(*jobs.values(), strict=True):
+        for name, job in zip(jobs, turn, strict=True):
+            started = time.perf_counter()
+            job()
+            times[name].append(time.perf_counter() - started)
+    return {name: float(np.median(each)) for name, each in times.items()}
 
 
 def patnet(device: str, normalizer: str = "none") -> Model:
@@ -55,7 +66,7 @@ def learn(method: Any, support: Tensor, mask: Tensor, query: Tensor) -> None:
 
 
 def adaptation(device: str, repeats: int) -> Iterator[Row]:
-    sys.path.insert(0, str(Path(__file__).parents[1]))  # learn2learn installs a `tests` package of its own.
+    sys.path.insert(0, str(Path(__file__).parents[2]))  # learn2learn installs a `tests` package of its own.
     from tests import oracle
 
     methods = {name: patnet(device).adapting(name).method for name in ADAPTATIONS}
@@ -66,7 +77,7 @@ def adaptation(device: str, repeats: int) -> Iterator[Row]:
         oracle.tfi(state, *levels, mask.to(device), (SIZE, SIZE), steps=1)["anchors.0"].cpu()
 
     works = {name: partial(predict, method) for name, method in methods.items()} | {"textbook": textbook_step}
-    seconds = median_seconds(
+    seconds = time_in_turns(
         {name: [partial(work, *each) for each in episodes(repeats)] for name, work in works.items()}
     )
     textbook = PAPER_STEPS * seconds.pop("textbook")
@@ -80,7 +91,7 @@ def normalizers(device: str, repeats: int) -> Iterator[Row]:
     isw, inputs = methods["isw"], episodes(repeats)
     fit_masks(isw, lambda batch: isw.normalizer.queries(isw.pyramid(batch), []), lambda _: [inputs[0][0]], 1, seed=0)
     columns = [
-        median_seconds({name: [partial(work, method, *each) for each in inputs] for name, method in methods.items()})
+        time_in_turns({name: [partial(work, method, *each) for each in inputs] for name, method in methods.items()})
         for work in (predict, learn)
     ]
     yield ["`--normalizer`", "1-shot episode", "training on one"]
@@ -91,7 +102,7 @@ def normalizers(device: str, repeats: int) -> Iterator[Row]:
 
 def recipes(device: str, repeats: int) -> Iterator[Row]:
     method, random, pair = patnet(device).method, np.random.default_rng(0), next(scenes(SIZE))
-    training = median_seconds({"step": [partial(learn, method, *each) for each in episodes(repeats)]})["step"]
+    training = time_in_turns({"step": [partial(learn, method, *each) for each in episodes(repeats)]})["step"]
 
     def hundred_views(name: str) -> None:
         """Most steps are drawn only now and then, so single views vary too much for a median."""
@@ -99,7 +110,7 @@ def recipes(device: str, repeats: int) -> Iterator[Row]:
         for _ in range(100):
             recipe.view(*pair, random)
 
-    seconds = median_seconds({name: [partial(hundred_views, name)] * 5 for name in RECIPES})
+    seconds = time_in_turns({name: [partial(hundred_views, name)] * 5 for name in RECIPES})
     yield ["`--recipe`", "an episode's two images, on one thread", "of the time to train on them"]
     for name, each in seconds.items():
         yield [name, f"{20 * each:.1f} ms", f"{each / 50 / training:.1%}"]

@@ -2,17 +2,15 @@
 
 import json
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 import tyro
-from tables import DOMAINS, Experiment, gain, is_trained, loader, mean_miou, median_seconds, write_table
+from tables import DOMAINS, Experiment, gain, is_trained, loader, mean_miou, write_table
 
 from episodes.files.atomic import write_json
 from fewshot.checkpoints.file import LAST
-from fewshot.evaluation.scoring import predict_masks
 from fewshot.models.build import build_model
 from fewshot.settings import ModelSettings, TrainSettings
 from fewshot.training.command import train
@@ -21,7 +19,6 @@ from hypercorr.adaptation.anchors import LossCurve
 
 META = {"maml": "MAML", "metasgd": "Meta-SGD"}
 ROWS = ("none", "paper", "search", "support", *META)
-TIMED_EPISODES = 3
 COMPARED_EPISODES = 20
 
 
@@ -35,7 +32,7 @@ class Table(Experiment):
     episodes: tuple[int, int] = (200, 60)
     """With 1 and with 5 shots."""
 
-    def trained(self, name: str, steps: int, **changes: Any) -> Path:
+    def train_once(self, name: str, steps: int, **changes: Any) -> Path:
         folder = self.logpath / name
         if not is_trained(folder, steps):
             data = {"datapath": self.datapath, "benchmark": "pascal", "size": self.size, "bsz": 4, "steps": steps}
@@ -47,9 +44,9 @@ class Table(Experiment):
         return folder / LAST
 
     def weights(self, row: str) -> Path:
-        further = {"load": self.trained("base", self.steps), "lr": 2e-4, "seed": 1}
+        further = {"load": self.train_once("base", self.steps), "lr": 2e-4, "seed": 1}
         meta = row if row in META else None
-        return self.trained(meta or "plain", self.further_steps, meta=meta, **further)
+        return self.train_once(meta or "plain", self.further_steps, meta=meta, **further)
 
     @torch.no_grad()
     def search_against_paper(self, precision: str) -> list[float]:
@@ -68,14 +65,6 @@ class Table(Experiment):
             write_json(path, ratios)
         return list(json.loads(path.read_text()))
 
-    def seconds(self, shots: int) -> dict[str, float]:
-        episodes = (each for domain in DOMAINS for each in self.episodes_of(domain, shots, TIMED_EPISODES))
-        batches = [loader(self.size).batch([episode]) for episode in episodes]
-        models = {row: build_model(ModelSettings(load=self.weights(row))).adapting(tfi_of(row)) for row in ROWS}
-        return median_seconds(
-            {row: [partial(predict_masks, models[row].method, each) for each in batches] for row in ROWS}
-        )
-
     def run(self) -> None:
         sets = dict(zip((1, 5), self.episodes, strict=True))
         scores = {
@@ -86,17 +75,14 @@ class Table(Experiment):
         ratios = {each: self.search_against_paper(each) for each in ("float32", "auto") if self.wanted(["search"])}
         if self.only:
             return
-        rows = [["shots", "", *DOMAINS.values(), "mean", "over `none`", "seconds per episode"]]
+        rows = [["shots", "", *DOMAINS.values(), "mean", "over `none`"]]
         for shots in sets:
-            seconds, none = self.seconds(shots), scores["none", shots]
+            none = scores["none", shots]
             for row in ROWS:
                 ours, label = scores[row, shots], f"`support` after {META[row]}" if row in META else f"`{row}`"
-                cells = [
-                    f"{one.miou:.1f}" + ("" if row == "none" else f" ({gain([one], [other])})")
-                    for one, other in zip(ours, none, strict=True)
-                ]
+                cells = [f"{each.miou:.1f}" for each in ours]
                 over = "" if row == "none" else gain(ours, none)
-                rows.append([str(shots), label, *cells, f"{mean_miou(ours):.1f}", over, f"{seconds[row]:.2f}"])
+                rows.append([str(shots), label, *cells, f"{mean_miou(ours):.1f}", over])
         write_table("adaptation.md", "scores", rows)
         rows = [["`--precision`", "episodes", "the search's loss is no higher", "at most 0.01% higher"]]
         for precision, each in ratios.items():

@@ -32,7 +32,7 @@ class Table(Experiment):
         schedule = {"steps": self.steps, "bsz": 4, "val_every": self.steps, "val_episodes": 200, "save_every": 250}
         return model | schedule | {"recipe": "a1", "resume": True}
 
-    def trained(self, name: str, **changes: Any) -> Path:
+    def train_once(self, name: str, **changes: Any) -> Path:
         settings = TrainSettings(**self.flags | changes, logpath=self.logpath / name)
         if not is_trained(self.logpath / name, int(settings.steps or 0)):
             train(settings)
@@ -42,13 +42,15 @@ class Table(Experiment):
         if row in ("none", "merge", *RECIPES):
             folder = self.logpath / "revt"
             if row == "none":
-                return self.trained("revt/warm-start")
+                return self.train_once("revt/warm-start")
             if not (folder / MERGED).exists():
                 revt(RevtSettings(**self.flags, recipes=RECIPES, logpath=folder))
             return folder / MERGED if row == "merge" else folder / f"{RECIPES.index(row) + 1}-{row}" / LAST
         if row == "long":
-            return self.trained(row, steps=round(self.steps * (1 + len(RECIPES) * BRANCH_STEPS)))
-        return self.trained(row, seed=OTHER_SEEDS[row]) if row in OTHER_SEEDS else self.trained(row, normalizer=row)
+            return self.train_once(row, steps=round(self.steps * (1 + len(RECIPES) * BRANCH_STEPS)))
+        return (
+            self.train_once(row, seed=OTHER_SEEDS[row]) if row in OTHER_SEEDS else self.train_once(row, normalizer=row)
+        )
 
     def run(self) -> None:
         plain, adapted = {}, {}
