@@ -206,3 +206,9 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_named_source_files_exist(page):
+    pattern = r"[` ]((?:hypercorr|episodes|fewshot|scripts|tests|docs)/[\w./-]*)`"
+    assert [name for name in re.findall(pattern, page.read_text(encoding="utf-8")) if not (ROOT / name).exists()] == []
