@@ -122,7 +122,6 @@ def parse_script(path, arguments, monkeypatch):
 
     real = tyro.cli
     with monkeypatch.context() as patch, pytest.raises(ParsedError):
-        patch.syspath_prepend(ROOT / "scripts")
         patch.syspath_prepend((ROOT / path).parent)
         patch.setattr(tyro, "cli", parse)
         runpy.run_path(str(ROOT / path), run_name="__main__")
