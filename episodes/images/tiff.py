@@ -21,6 +21,8 @@ _PAGES_LOOKED_AT = 32  # More than the overviews and masks of any one image.
 _READ_BYTES = 32 << 20
 _MOST_BYTES_IN_MEMORY = 2_000_000_000  # More is mapped from disk, which leaves room for the 8-bit image.
 _LOSSY = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+# The versions of imagecodecs for Python 3.10 decode these only through libtiff.
+_FAX = (2, 3, 4)  # CCITT run lengths, Group 3 and Group 4, whose names differ between versions of tifffile.
 _LAB = (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB, PHOTOMETRIC.ITULAB)
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 
@@ -44,7 +46,8 @@ def decode(file: IO[bytes], name: object) -> Decoded:
         lossy, no_data = page.compression in _LOSSY, _read_no_data(page)
         if _needs_libtiff(page):
             return Decoded(turn_array(_read_as_rgb(file, page), _read_orientation(page)), lossy)
-        pixels = turn_array(_read_samples(page), _read_orientation(page))
+        samples = _read_fax(file, page) if page.compression in _FAX else _read_samples(page)
+        pixels = turn_array(samples, _read_orientation(page))
         if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None and pixels.max() <= 255:
             return Decoded(_add_palette(pixels[..., 0], page.colormap), lossy, no_data)
         if _is_cmyk(page):
@@ -78,7 +81,7 @@ def _check_samples(page: TiffPage, name: object) -> None:
         raise InputError(f"{name} has {bands} bands, and at most {MAX_BANDS} can be read. Save the ones that matter.")
     if page.dtype is None or page.dtype.kind not in "buif":
         raise InputError(f"{name} holds samples that are not real numbers. Save their magnitude as 32-bit floats.")
-    if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+    if page.compression not in _FAX and page.compression not in tifffile.TIFF.DECOMPRESSORS:
         raise InputError(f"{name} is compressed in a way that cannot be read. Save it with LZW or deflate.")
     end = max(start + count for start, count in zip(page.dataoffsets, page.databytecounts, strict=False))
     if page.compression != COMPRESSION.NONE and end > page.parent.filehandle.size:
@@ -92,6 +95,11 @@ def _read_samples(page: TiffPage) -> np.ndarray:
     if page.planarconfig == PLANARCONFIG.SEPARATE:
         return np.moveaxis(samples[:, 0, :, :, 0], 0, -1)
     return samples[0, 0]
+
+
+def _read_fax(file: IO[bytes], page: TiffPage) -> np.ndarray:
+    file.seek(0)
+    return np.atleast_3d(imagecodecs.tiff_decode(file.read(), index=page.index))
 
 
 def _needs_libtiff(page: TiffPage) -> bool:

@@ -62,8 +62,24 @@ def test_white_is_zero_is_shown_inverted_and_decoded_as_stored(path, stored):
     np.testing.assert_array_equal(decode(path).pixels, stored)
 
 
+@pytest.mark.parametrize("photometric", [0, 1])
+@pytest.mark.parametrize("orientation", [1, 3, 6])
+def test_a_fax_file_gives_what_a_plain_one_does(tmp_path, photometric, orientation):
+    for compression in ("group4", "packbits"):
+        tags = {262: photometric, 274: orientation}
+        Image.fromarray(GREY > 100).save(tmp_path / f"{compression}.tif", compression=compression, tiffinfo=tags)
+    fax, plain = tmp_path / "group4.tif", tmp_path / "packbits.tif"
+    np.testing.assert_array_equal(decode(fax).pixels, decode(plain).pixels)
+    np.testing.assert_array_equal(read_image(fax), read_image(plain))
+
+
 def test_four_bit_grey(path):
-    tifffile.imwrite(path, GREY >> 4, bitspersample=4)
+    # Packed here, since not every version of imagecodecs can.
+    nibbles = np.pad(GREY >> 4, ((0, 0), (0, GREY.shape[1] % 2)))
+    tifffile.imwrite(path, nibbles[:, ::2] << 4 | nibbles[:, 1::2], metadata=None)
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        tiff.pages[0].tags["ImageWidth"].overwrite(GREY.shape[1])
+        tiff.pages[0].tags["BitsPerSample"].overwrite(4)
     np.testing.assert_array_equal(read_image(path)[..., 0], (GREY >> 4) * 17)
     np.testing.assert_array_equal(decode(path).pixels, GREY >> 4)
 
