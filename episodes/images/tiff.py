@@ -21,7 +21,7 @@ _PAGES_LOOKED_AT = 32  # More than the overviews and masks of any one image.
 _READ_BYTES = 32 << 20
 _MOST_BYTES_IN_MEMORY = 2_000_000_000  # More is mapped from disk, which leaves room for the 8-bit image.
 _LOSSY = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
-# The versions of imagecodecs for Python 3.10 decode these only through libtiff.
+# The versions of imagecodecs for Python 3.10 decode these only through libtiff, and only as RGB.
 _FAX = (2, 3, 4)  # CCITT run lengths, Group 3 and Group 4, whose names differ between versions of tifffile.
 _LAB = (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB, PHOTOMETRIC.ITULAB)
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
@@ -98,8 +98,9 @@ def _read_samples(page: TiffPage) -> np.ndarray:
 
 
 def _read_fax(file: IO[bytes], page: TiffPage) -> np.ndarray:
-    file.seek(0)
-    return np.atleast_3d(imagecodecs.tiff_decode(file.read(), index=page.index))
+    """H×W×1 bool: the stored bits, found again from how they are shown."""
+    is_white = _read_as_rgb(file, page)[..., :1] > 0
+    return ~is_white if page.photometric == PHOTOMETRIC.MINISWHITE else is_white
 
 
 def _needs_libtiff(page: TiffPage) -> bool:
