@@ -3,6 +3,7 @@
 import argparse
 import gc
 import inspect
+import io
 import pkgutil
 import sys
 from collections.abc import Callable, Sequence
@@ -41,6 +42,8 @@ CONFIG_HELP = "--config FILE reads flags from a YAML or JSON file; those given h
 
 @options_as_flags()
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # A class's name may not fit the console's encoding.
     words = list(sys.argv[1:] if arguments is None else arguments)
     name = next((name for name in COMMANDS if words[: len(name.split())] == name.split()), None)
     if name is None:

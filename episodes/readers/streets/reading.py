@@ -10,7 +10,7 @@ from episodes.dataset import IGNORE, Skipped, Split
 from episodes.errors import InputError
 from episodes.files.listing import image_files
 from episodes.images.decoding import decode
-from episodes.masks.bands import count_keys
+from episodes.masks.arrays import count_keys
 from episodes.masks.lookup import look_up
 from episodes.option_names import spell_option
 from episodes.readers.closed_set.dataset import ClosedSample, ClosedSet, drop_other_sizes, note_other_sizes

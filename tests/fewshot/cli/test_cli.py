@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -61,6 +62,12 @@ def test_data_check_fails_on_a_damaged_image(tmp_path, capsys):
     assert "lung" in capsys.readouterr().out
     next(data.rglob("CXR_png/MCU*.png")).write_bytes(b"")
     refusal(capsys, "data", "check", "--datapath", data)
+
+
+def test_a_name_that_the_console_cannot_show_is_escaped(tmp_path):
+    (layouts.custom(tmp_path) / "classes.txt").write_text("Geë\n", encoding="utf-8")
+    command = [sys.executable, "-m", "fewshot", "data", "check", "--datapath", tmp_path]
+    assert rb"Ge\xeb" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
 
 
 def test_the_demo_learns(tmp_path):

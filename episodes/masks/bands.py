@@ -1,3 +1,0 @@
-from episodes.masks.arrays import count_keys
-
-__all__ = ["count_keys"]
