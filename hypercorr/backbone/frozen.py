@@ -3,6 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import cached_property, partial
 
 import torch
@@ -16,6 +17,7 @@ from hypercorr.backbone.rules import rule_for
 from hypercorr.backbone.zoo import create_network, full_name, load_state
 from hypercorr.compute import Compute
 from hypercorr.errors import ModelError
+from hypercorr.products import FastProducts
 
 PROBE_SIZE = 128  # Of the image that shows which maps a network offers: quick, and four cells at stride 32.
 # Networks that add up maps of several strides, or tile windows, take only sides that are multiples of one of these.
@@ -88,7 +90,8 @@ class Backbone:
 
     def extract(self, images: Tensor) -> list[Tensor]:
         parts = images.split(self.compute.at_once(images))
-        with torch.no_grad(), self.compute.running():
+        products = FastProducts() if self.from_timm and self.device.type == "cpu" else nullcontext()
+        with torch.no_grad(), self.compute.running(), products:
             maps = [self._run(partial(self.maps, taps=self.taps), part) for part in parts]
         return [tap.to(self.dtype).contiguous(memory_format=torch.channels_last) for tap in join_batches(maps)]
 

@@ -1,0 +1,70 @@
+"""Matrix products and attention through oneDNN, which is up to twice as fast on a CPU as what PyTorch picks.
+
+PyTorch gives float32 products to MKL, which leaves out AVX-512 on AMD processors, and its fused attention gains
+nothing from bfloat16.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
+
+# Below this many multiplications, setting up oneDNN costs more than it saves.
+SMALL_PRODUCT = 2**22
+# Attention works on as many rows at a time as keep this many scores, which stay in the processor's cache.
+SCORES_AT_ONCE = 2**21
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear`: inputs [..., D] and weight [M, D] → [..., M]."""
+    if not _suits_onednn(inputs, weight) or inputs.numel() * len(weight) < SMALL_PRODUCT:
+        return F.linear(inputs, weight, bias)
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight.contiguous(), bias, "none", [], "")
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """`F.scaled_dot_product_attention` of [B, heads, N, D], as two products and a softmax for each head."""
+    queries = queries * queries.shape[-1] ** -0.5
+    # Softmax ignores a shift, and smaller scores lose less to bfloat16's rounding.
+    keys = keys - keys.mean(2, keepdim=True)
+    rows = max(1, SCORES_AT_ONCE // keys.shape[2])
+    attended = values.new_empty(len(queries), queries.shape[2], queries.shape[1], values.shape[3]).transpose(1, 2)
+    for image in range(len(queries)):
+        for head in range(queries.shape[1]):
+            for part, out in zip(queries[image, head].split(rows), attended[image, head].split(rows), strict=True):
+                out.copy_(linear(linear(part, keys[image, head]).softmax(1), values[image, head].T))
+    return attended
+
+
+class FastProducts(TorchFunctionMode):
+    """Within this context, a network's linear layers and plain attention go through the functions above."""
+
+    def __torch_function__(
+        self, function: Callable, types: Any, args: Sequence = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if function is F.linear and not kwargs:
+            return linear(*args)
+        if function is F.scaled_dot_product_attention and len(args) == 3 and args[0].ndim == 4:
+            is_plain = all(option is None or (not torch.is_tensor(option) and not option) for option in kwargs.values())
+            if is_plain and _suits_onednn(*args) and args[0].shape[2] * args[1][0, 0].numel() >= SMALL_PRODUCT:
+                return attend(*args)
+        return function(*args, **kwargs)
+
+
+def _suits_onednn(first: Tensor, *others: Tensor) -> bool:
+    needs_gradient = torch.is_grad_enabled() and any(each.requires_grad for each in (first, *others))
+    same_type = all(each.dtype == first.dtype for each in others)
+    return first.is_cpu and first.dtype in _onednn_types() and same_type and not needs_gradient
+
+
+@cache
+def _onednn_types() -> tuple[torch.dtype, ...]:
+    """The gain was measured on x86 only, so other processors keep PyTorch's choice."""
+    if not torch.backends.mkldnn.is_available() or not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        return ()
+    return (torch.float32, torch.bfloat16) if torch.cpu._is_avx512_bf16_supported() else (torch.float32,)
