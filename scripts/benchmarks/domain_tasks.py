@@ -53,7 +53,9 @@ def list_tasks(data: Path, shots: int, seed: int = 0) -> list[Task]:
         clean = sorted((data / "domains" / domain).glob("_absent/images/*"))
         for _ in range(count // SHARE_AMONG_MANY if domain in ("pascal", "camvid") else count):
             chosen = draw.sample(examples, shots + queries)
-            tasks.append(Task(domain, name, chosen[:shots], chosen[shots:], draw.sample(clean, min(queries, len(clean)))))
+            tasks.append(
+                Task(domain, name, chosen[:shots], chosen[shots:], draw.sample(clean, min(queries, len(clean))))
+            )
     return tasks
 
 
@@ -61,7 +63,11 @@ def list_classes(data: Path) -> Iterator[tuple[str, str, list[Example]]]:
     """Each class's domain, name and examples."""
     for masks in sorted(data.glob("domains/*/*/masks")):
         images = sorted(masks.with_name("images").iterdir())
-        yield masks.parent.parent.name, masks.parent.name, [Example(each, masks / f"{each.stem}.png") for each in images]
+        yield (
+            masks.parent.parent.name,
+            masks.parent.name,
+            [Example(each, masks / f"{each.stem}.png") for each in images],
+        )
 
     truth = data / "ISIC/ISIC2018_Task1_Training_GroundTruth"
     lesions = sorted(data.glob("ISIC/ISIC2018_Task1-2_Training_Input/*.jpg"))
