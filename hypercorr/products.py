@@ -21,7 +21,8 @@ SCORES_AT_ONCE = 2**21
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear`: inputs [..., D] and weight [M, D] → [..., M]."""
-    if not _suits_onednn(inputs, weight) or inputs.numel() * len(weight) < SMALL_PRODUCT:
+    tensors = (inputs, weight) if bias is None else (inputs, weight, bias)
+    if not _suits_onednn(*tensors) or inputs.numel() * len(weight) < SMALL_PRODUCT:
         return F.linear(inputs, weight, bias)
     return torch.ops.mkldnn._linear_pointwise(inputs, weight.contiguous(), bias, "none", [], "")
 
@@ -50,8 +51,10 @@ class FastProducts(TorchFunctionMode):
         if function is F.linear and not kwargs:
             return linear(*args)
         if function is F.scaled_dot_product_attention and len(args) == 3 and args[0].ndim == 4:
-            is_plain = all(option is None or (not torch.is_tensor(option) and not option) for option in kwargs.values())
-            if is_plain and _suits_onednn(*args) and args[0].shape[2] * args[1][0, 0].numel() >= SMALL_PRODUCT:
+            is_plain = kwargs.get("attn_mask") is kwargs.get("scale") is None and not any(kwargs.values())
+            has_own_heads = all(each.shape[:-2] == args[0].shape[:2] for each in args)
+            is_large = args[0].shape[2] * args[1].shape[-2:].numel() >= SMALL_PRODUCT
+            if is_plain and has_own_heads and is_large and _suits_onednn(*args):
                 return attend(*args)
         return function(*args, **kwargs)
 
@@ -59,6 +62,8 @@ class FastProducts(TorchFunctionMode):
 def _suits_onednn(first: Tensor, *others: Tensor) -> bool:
     needs_gradient = torch.is_grad_enabled() and any(each.requires_grad for each in (first, *others))
     same_type = all(each.dtype == first.dtype for each in others)
+    if torch.is_autocast_enabled("cpu") and first.dtype != torch.get_autocast_dtype("cpu"):
+        return False
     return first.is_cpu and first.dtype in _onednn_types() and same_type and not needs_gradient
 
 
