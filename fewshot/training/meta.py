@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from episodes.errors import InputError
 from episodes.option_names import spell_option
-from hypercorr.adaptation.probe import STEPS, Examples, Probe
+from hypercorr.adaptation.probe import STEPS, LabelledTokens, Probe
 from hypercorr.adaptation.support import SupportTuning
 
 # It fails a plain `pip install` on Python 3.11 and later, so it is no dependency of ours.
@@ -40,7 +40,7 @@ class InnerLoss(nn.Module):
         super().__init__()
         self.weights = start
 
-    def forward(self, examples: Examples) -> Tensor:
+    def forward(self, examples: LabelledTokens) -> Tensor:
         return examples.loss(self.weights.expand(1, 1, -1))
 
 
@@ -50,7 +50,7 @@ class MetaLearning(SupportTuning):
     def __init__(self, algorithm: str) -> None:
         self.algorithm = algorithm
 
-    def descend(self, probe: Probe, examples: Examples) -> Tensor:
+    def descend(self, probe: Probe, examples: LabelledTokens) -> Tensor:
         if not probe.training:
             return super().descend(probe, examples)
         algorithms, problem = import_learn2learn().algorithms, InnerLoss(probe.start)

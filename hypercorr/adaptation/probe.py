@@ -22,7 +22,7 @@ def probed_taps(pyramid: list[list[Tap]]) -> list[Tap]:
 
 
 @dataclass(frozen=True)
-class Examples:
+class LabelledTokens:
     """B episodes' support tokens, as C problems of one class against the rest in which both sides weigh the same.
 
     Weights [B, C, D + 1] act on tokens that are centred, divided by their widest spread and given a constant. So one
@@ -36,7 +36,7 @@ class Examples:
     spread: Tensor  # [B, C, 1]
 
     @classmethod
-    def balanced(cls, tokens: Tensor, shares: Tensor) -> "Examples":
+    def balanced(cls, tokens: Tensor, shares: Tensor) -> "LabelledTokens":
         """tokens [B, n, D], and the share [B, n, C, 2] of each that background and class cover."""
         background, foreground = (F.normalize(shares, p=1, dim=1) / 2).permute(3, 0, 2, 1)
         mass = background + foreground
@@ -49,8 +49,8 @@ class Examples:
         spread = (widest * along).sum(dim=2, keepdim=True).sqrt().clamp(min=LEAST_SPREAD)
         return cls(tokens, mass, foreground, centre, spread)
 
-    def __getitem__(self, episodes: slice) -> "Examples":
-        return Examples(*(each[episodes] for each in vars(self).values()))
+    def __getitem__(self, episodes: slice) -> "LabelledTokens":
+        return LabelledTokens(*(each[episodes] for each in vars(self).values()))
 
     def classifier(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """weights [B, C, D + 1] → coefficients [B, C, D] and intercept [B, C, 1] for plain tokens."""
@@ -91,7 +91,7 @@ class Probe(nn.Module):
             else:
                 self.register_buffer(name, value, persistent=False)
 
-    def descend(self, examples: Examples) -> Tensor:
+    def descend(self, examples: LabelledTokens) -> Tensor:
         """→ weights [B, C, D + 1]"""
         weights = self.start
         for _ in range(STEPS):

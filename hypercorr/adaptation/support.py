@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hypercorr.adaptation.base import Adaptable, Adaptation, PreparedSupports
-from hypercorr.adaptation.probe import Examples, Probe, probed_taps
+from hypercorr.adaptation.probe import LabelledTokens, Probe, probed_taps
 from hypercorr.features import Pyramid, unit
 from hypercorr.labels import draw_evenly, label_shares
 
@@ -32,10 +32,10 @@ class SupportTuning(Adaptation):
 
     def fit(self, method: Adaptable, observed: list[Tensor]) -> list[Tensor]:
         """→ each class's coefficients [B, classes, D] and intercept [B, classes, 1]."""
-        examples = Examples.balanced(*(each.flatten(1, 2) for each in observed))
+        examples = LabelledTokens.balanced(*(each.flatten(1, 2) for each in observed))
         return list(examples.classifier(self.descend(method.probe, examples)))
 
-    def descend(self, probe: Probe, examples: Examples) -> Tensor:
+    def descend(self, probe: Probe, examples: LabelledTokens) -> Tensor:
         """The inner loop, which meta-training replaces with one that it can differentiate."""
         return probe.descend(examples)
 

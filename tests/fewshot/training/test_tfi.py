@@ -18,7 +18,7 @@ from fewshot import InputError, Segmenter
 from fewshot.checkpoints.file import Checkpoint, from_released
 from fewshot.evaluation.scoring import predict_masks
 from fewshot.training.meta import INSTALL, MetaLearning, import_learn2learn
-from hypercorr.adaptation.probe import RATE, Examples, Probe
+from hypercorr.adaptation.probe import RATE, LabelledTokens, Probe
 from tests.helpers import BACKBONE, TINY, fewshot, refusal, relative_error
 
 
@@ -90,7 +90,7 @@ def test_learn2learn_runs_the_inner_loop_that_predictions_use(algorithm):
     tokens, probe = torch.randn(2, 30, 8), Probe(8, learned=True)
     probe.start.data.normal_()
     probe.rates.data.uniform_(0.01, 0.03)
-    examples = Examples.balanced(tokens, torch.rand(2, 30, 1, 2))
+    examples = LabelledTokens.balanced(tokens, torch.rand(2, 30, 1, 2))
     theirs, ours = MetaLearning(algorithm).descend(probe, examples), probe.descend(examples)
     assert relative_error(theirs, ours) < 1e-4
     learned = [probe.start, probe.rates] if algorithm == "metasgd" else [probe.start]

@@ -15,7 +15,7 @@ from fewshot.models.build import build_model
 from fewshot.settings import ModelSettings
 from hypercorr.adaptation import ADAPTATIONS, PaperSchedule, Search
 from hypercorr.adaptation.anchors import LossCurve, spline_slope
-from hypercorr.adaptation.probe import Examples, Probe
+from hypercorr.adaptation.probe import LabelledTokens, Probe
 from hypercorr.backbone import Backbone
 from hypercorr.compute import Compute
 from hypercorr.features import anchor_cosine
@@ -149,7 +149,7 @@ def test_descent_lowers_the_loss_on_any_features(seed, width, scale):
     random = torch.Generator().manual_seed(seed)
     tokens = scale * torch.randn(2, 60, width, generator=random) + 5
     foreground = (tokens[..., :1] + scale * torch.randn(2, 60, 1, generator=random) > 5).float()
-    examples = Examples.balanced(tokens, torch.stack([1 - foreground, foreground], dim=3))
+    examples = LabelledTokens.balanced(tokens, torch.stack([1 - foreground, foreground], dim=3))
     weights = torch.randn(2, 1, width + 1, generator=random).requires_grad_()
     assert relative_error(examples.gradient(weights), torch.autograd.grad(examples.loss(weights), weights)[0]) < 1e-3
     assert examples.loss(Probe(width, learned=False).descend(examples)) < examples.loss(0 * weights)
