@@ -3,7 +3,7 @@
 import json
 import shlex
 from collections.abc import Collection
-from dataclasses import asdict, fields
+from dataclasses import MISSING, asdict, fields
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +65,8 @@ def read_earlier_flags(
     if record is None:
         return {}
     refuse_other_command(record.header, kind, folder)
+    if not record.header.flags:
+        require_flags_again(folder, settings_class, given)
     declared = {field.name: field.type for field in fields(settings_class)}
     left_out = {*given, *NEVER_RESUMED}
     if left_out & {"steps", "niter"}:  # Two ways to give one length.
@@ -74,6 +76,15 @@ def read_earlier_flags(
         raise InputError(f"Code is imported only when you name it. To resume, add {shlex.join(code)}.")
     start = Path(record.header.directory)
     return {name: relocate(value, start) if takes_paths(declared[name]) else value for name, value in flags.items()}
+
+
+def require_flags_again(folder: Path, settings_class: type[Settings], given: Collection[str]) -> None:
+    required = [field.name for field in fields(settings_class) if field.default is field.default_factory is MISSING]
+    if missing := [spell_option(name) for name in required if name not in given]:
+        raise InputError(
+            f"The run in {folder} was made by fewshot 0.2, which did not record its flags. "
+            f"To resume it, give them all again, including {' and '.join(missing)}."
+        )
 
 
 def settings_from_keywords(kind: RunKind, settings_class: type[Kind], keywords: dict[str, Any]) -> Kind:

@@ -10,7 +10,7 @@ import pytest
 from fewshot.runs import kinds
 from fewshot.runs.resuming import read_record
 from tests.fewshot.outputs.test_segment import snapshot, table
-from tests.helpers import BACKBONE, fewshot
+from tests.helpers import BACKBONE, fewshot, refusal
 
 HERE = Path(__file__).parent
 
@@ -36,6 +36,11 @@ def test_a_mask_folder_resumes(cells, out):
     segment(cells, out, "--resume")
     assert masks.items() < snapshot(out / "masks").items()
     assert table(out)[:6] == rows and len(table(out)) == 9 and not (out / "kept").exists()
+
+
+def test_a_mask_folder_says_that_it_needs_its_flags_again(out, capsys):
+    message = refusal(capsys, "segment", "--out", out, "--resume")
+    assert "made by fewshot 0.2, which did not record its flags" in message and "--query and --support" in message
 
 
 def test_overwriting_a_mask_folder_keeps_its_edits(cells, out):
