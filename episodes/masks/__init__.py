@@ -8,8 +8,8 @@ for in the whole set of masks. A *label* is 0, a class's position from 1, or `IG
 1. Each mask is looked at alone. `pixels` decodes it, with `transparency` for painted layers. `soft` finds blurred
    or JPEG edges, and `paints` makes them hard. `specks` finds loose pixels. `survey` keeps a summary of it all.
 2. `meaning` decides from all the surveys together, and from the user's `class_names`. It drops `strays`, reads keys
-   as indices or colours (`values`), finds the `background`, aligns masks that were `written` by fewshot, joins
-   numbered `objects`, settles whether `white` is a class or ignored, and gives each value its name (`naming`).
+   as indices or colours (`values`), finds the `background`, aligns masks that were `written` by fewshot and perhaps
+   `resaved`, joins numbered `objects`, settles whether `white` is a class or ignored, and names each value (`naming`).
 3. `encoding` numbers the classes, and makes a `lookup` for each mask, which turns its keys into labels.
 
 `reading` is the short way for the benchmarks, whose masks are known to be binary. `arrays` and `colours` are tools.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from episodes.dataset import IGNORE
 from episodes.errors import InputError
-from episodes.masks.class_names import Names, is_background, is_class
+from episodes.masks.class_names import Names, is_class
 from episodes.masks.colours import Colour, as_triple
 from episodes.masks.lookup import Lookup
 from episodes.masks.meaning import Meaning
@@ -34,7 +34,7 @@ class Encoding:
 
 def number_classes(meaning: Meaning) -> Encoding:
     masks, names = meaning.masks, meaning.names
-    members = [value for value in sorted(masks.found - meaning.ignored) if _is_class(value, meaning)]
+    members = meaning.members
     _check_members(members, meaning, names)
     classes = _name_classes(members, meaning, names)
 
@@ -64,12 +64,6 @@ def check_class_count(count: int, where: object, fix: str = "Give all objects of
             f"There are {count} classes in {where}, over the limit of {MAX_CLASSES}. "
             f"{fix}, or use fewer classes at once."
         )
-
-
-def _is_class(value: int, meaning: Meaning) -> bool:
-    if value in meaning.named:
-        return not is_background(meaning.named[value]) and (value == 0 or value != meaning.background)
-    return value != meaning.background
 
 
 def _check_members(members: list[int], meaning: Meaning, names: Names) -> None:
@@ -149,7 +143,10 @@ def _describe_roles(meaning: Meaning) -> list[str]:
     notes = [] if meaning.objects else masks.describe_ignored(meaning.ignored)
     if meaning.background != 0 and meaning.background in masks.found:
         notes.append(f"{masks.spell(meaning.background)} is the background.")
-    elif 0 in masks.found - meaning.ignored and _is_class(0, meaning):
+    elif 0 in meaning.members:
         fix = f"If it is background, pass {spell_option('background', 0)}."
         notes.append(f"{masks.spell(0)} is a class, not the background. {fix}")
+    if not masks.in_colour and IGNORE in meaning.members[:-1] and IGNORE not in meaning.named:
+        fix = f"If it marks pixels to ignore, pass {spell_option('ignore_index', IGNORE)}."
+        notes.append(f"{IGNORE}, as in {masks.holder(IGNORE)}, is a class. {fix}")
     return notes

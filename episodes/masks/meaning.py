@@ -15,6 +15,7 @@ from episodes.masks.colours import PASCAL_VOID
 from episodes.masks.lookup import Lookup
 from episodes.masks.naming import choose_names, count_named_classes, find_only_class, name_binary, name_values
 from episodes.masks.objects import are_numbered_objects, join_objects
+from episodes.masks.resaved import describe_resaved, index_resaved, select_beside_resaved
 from episodes.masks.strays import describe_strays, find_strays, whiten
 from episodes.masks.survey import Survey
 from episodes.masks.values import MaskSet, find_palette, read_as_colours, read_as_indices
@@ -51,6 +52,16 @@ class Meaning:
     notes: tuple[str, ...] = ()
     """Sentences on the pixels that are not read as they are stored."""
 
+    @property
+    def members(self) -> list[int]:
+        """The values that are classes, in rising order."""
+        return [value for value in sorted(self.masks.found - self.ignored) if self._is_class(value)]
+
+    def _is_class(self, value: int) -> bool:
+        if value in self.named:
+            return not is_background(self.named[value]) and (value == 0 or value != self.background)
+        return value != self.background
+
     def make_lookups(self, labels: Mapping[int, int], clear_label: int) -> list[Lookup]:
         """How to read each mask, given the label of each value and of transparent pixels."""
         lookups = []
@@ -67,7 +78,13 @@ def understand(
 ) -> Meaning:
     """In a `closed_set` the background is a class like any other, so nothing hangs on which value it is."""
     named = {*names.by_index, *names.by_colour, *(known.values if known else ())}
+    if options.background is not None and is_class(names.by_index.get(0, "background")):
+        named.add(parse_background(options.background).index or 0)  # Beside a class 0 it is written in cream.
     surveys = [set_void_aside(survey, named) for survey in surveys]
+    if not (known or closed_set) and (indexed := select_beside_resaved(surveys)):
+        alone = understand(indexed, options, names)
+        if not (alone.binary or alone.masks.in_colour):
+            surveys = index_resaved(surveys, alone.members, alone.masks.found - alone.ignored, 0 in alone.named)
     names = choose_names(names, surveys)
     meaning = _read_values(surveys, options, names, known)
     meaning = _find_background(meaning, options, names, known, closed_set)
@@ -96,7 +113,7 @@ def _read_values(surveys: Sequence[Survey], options: LabelOptions, names: Names,
         meant.add(IGNORE)
     may_be_binary = _may_be_binary(surveys, options, names, known)
     strays = find_strays(surveys, in_colour, meant, len(names.in_order), may_be_binary)
-    notes = describe_strays(surveys, strays) + describe_void(surveys)
+    notes = describe_strays(surveys, strays) + describe_void(surveys) + describe_resaved(surveys)
     surveys = [survey.without(keys) for survey, keys in zip(surveys, strays, strict=True)]
 
     in_colour = is_in_colour(surveys)

@@ -72,11 +72,13 @@ class Survey:
     zero_is_no_data: bool = False
     void_keys: frozenset[int] = frozenset()
     """Keys that are ignored in this mask, whatever they mean in others. They are not in `counts`."""
+    indices: Mapping[int, int] | None = None
+    """The index that each key stands for, in a predicted mask that has lost its palette."""
 
     @property
     def in_colour(self) -> bool:
         has_black_paint = self.clear_key is not None and 0 in self.counts
-        return self.packed and (has_black_paint or not all(map(is_grey, self.counts)))
+        return self.packed and self.indices is None and (has_black_paint or not all(map(is_grey, self.counts)))
 
     @property
     def binary(self) -> bool:
@@ -87,6 +89,8 @@ class Survey:
         return not self.packed and (shown <= {1} or (shown == {255} and self.single_channel))
 
     def index_of(self, key: int) -> int:
+        if self.indices is not None:
+            return self.indices[key]
         return key // GREY if self.packed else key
 
     def colour_of(self, key: int) -> int:

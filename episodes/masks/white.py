@@ -29,11 +29,23 @@ def is_white_void(masks: MaskSet, may_refuse: bool) -> bool:
     others = sorted(value for value in masks.found if 0 < value != white)
     if not others or any(survey.pascal for survey in masks.surveys):
         return True
-    if others[0] >= SMALL_INDEX * (white // 255) or _are_even_levels([0, *others, white]):
+    if _are_even_levels(sorted([0, *others, white])):
+        return False
+    if others[0] >= SMALL_INDEX * (white // 255):
+        if may_refuse and white in masks.found and others[-1] > white:
+            raise _doubt_beside_deep_indices(masks, others)
         return False
     if may_refuse and white in masks.found:
         _refuse_doubt(masks, others)
     return True
+
+
+def _doubt_beside_deep_indices(masks: MaskSet, indices: list[int]) -> InputError:
+    return InputError(
+        f'255 in {masks.holder(255)} may mean "ignore", or be a class like {indices[-1]}. If it means "ignore", pass '
+        f"{spell_option('ignore_index', 255)}. If it is a class, pass another value to ignore, such as the unused "
+        f"{spell_option('ignore_index', find_free_index(indices))}."
+    )
 
 
 def _are_even_levels(levels: list[int]) -> bool:

@@ -10,15 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from episodes.dataset import IGNORE
-from episodes.masks.colours import default_colours
+from episodes.masks.colours import PASCAL_VOID, as_triple, default_colours
 from episodes.masks.encoding import Colour
 from fewshot.inference.blocks import blocks_of
 
 BLACK = (0, 0, 0)
 GREY = (128, 128, 128)
 WHITE = (255, 255, 255)
-# PASCAL VOC's colour for void pixels.
-CREAM = (224, 224, 192)
+CREAM = as_triple(PASCAL_VOID)
 
 
 @dataclass(frozen=True)
@@ -35,11 +34,18 @@ class Legend:
 
     @classmethod
     def of(
-        cls, names: Sequence[str], values: Sequence[int], colours: Sequence[Colour] | None, *, closed_set: bool = False
+        cls,
+        names: Sequence[str],
+        values: Sequence[int],
+        colours: Sequence[Colour] | None,
+        *,
+        background: int | None = None,
+        closed_set: bool = False,
     ) -> "Legend":
-        """The background is 0, unless that is a class's value."""
+        """With no `background` it is 0, unless that is a class's value."""
         values = [int(value) for value in values]
-        background = highest_free_byte(values) if 0 in values else 0
+        if background is None:
+            background = highest_free_byte(values) if 0 in values else 0
         return cls(list(names), values, list(colours or default_colours(len(names))), background, closed_set)
 
     @property
@@ -74,7 +80,8 @@ class Legend:
         colours = self.colours if len(self.colours) > 1 else [WHITE]
         if self.background == 0:
             colours = [GREY if colour == BLACK else colour for colour in colours]  # Black is the background's.
-        colour_of = {0: BLACK, self.ignored: CREAM}
+        # Black or white at another index than 0 would have the file read back as colours.
+        colour_of = {self.background: CREAM, 0: BLACK, self.ignored: CREAM}
         colour_of.update(zip(self.values, colours, strict=True))
         return [colour_of.get(value, WHITE) for value in range(max(highest_value, *self.values) + 1)]
 

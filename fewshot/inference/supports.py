@@ -109,7 +109,8 @@ def from_pairs(images: Any, masks: Any, names: Names | None, options: LabelOptio
         check_same_shape(image.shape, labels.shape, image_name, describe(masks[number], f"Mask {number + 1}"))
         return image, labels
 
-    return LabelledImages(len(images), read, Legend.of(maps.classes, maps.values, maps.colours), scale)
+    legend = Legend.of(maps.classes, maps.values, maps.colours, background=maps.background)
+    return LabelledImages(len(images), read, legend, scale)
 
 
 def from_annotated(annotated: Annotated) -> LabelledImages:
@@ -129,7 +130,7 @@ def from_annotated(annotated: Annotated) -> LabelledImages:
         positions[IGNORE] = IGNORE
         return image, positions[labels]
 
-    legend = Legend.of(dataset.classes, annotated.values, annotated.colours)
+    legend = Legend.of(dataset.classes, annotated.values, annotated.colours, background=annotated.background)
     return LabelledImages(len(dataset.samples), read, legend, annotated.scale)
 
 

@@ -20,7 +20,8 @@ def read_saved_labels(path: Path, legend: Legend) -> np.ndarray:
 
     is_single = len(legend.values) == 1
     names = None if is_single else dict(zip(legend.values, legend.names, strict=True))
-    maps = read_label_maps([path], LabelOptions(mask_values="classes"), names)
+    ignored = legend.ignored if max(legend.values) > 255 else None  # Such a mask has no palette to mark it.
+    maps = read_label_maps([path], LabelOptions(mask_values="classes", ignore_index=ignored), names)
     label_of_value = {value: label for label, value in enumerate(legend.values, start=1)}
     label_of_colour = {tuple(colour): label for label, colour in enumerate(legend.colours, start=1)}
     table = np.zeros(256, np.uint8)

@@ -8,13 +8,18 @@ import torch
 from PIL import Image
 
 from episodes.dataset import Skipped
+from episodes.label_options import LabelOptions
+from episodes.masks import read_label_maps
 from fewshot import InputError, Prediction, Segmenter
 from fewshot.inference.legend import Legend
 from fewshot.inference.supports import describe_skipped
+from fewshot.outputs.saved_masks import read_saved_labels
 from tests.fewshot.inference.samples import IMAGES, LABELS, QUERY, TRUTH, small
 from tests.helpers import BACKBONE
 
 NAMES = {0: "plasma", 1: "nucleus", 2: "fibre", 3: "red cell"}
+# No one scene shows every class.
+FULL_QUERY, FULL_TRUTH = (np.vstack([each[48:80] for each in pictures[:4]]) for pictures in (IMAGES, LABELS))
 
 
 def saved_and_loaded(segmenter, folder):
@@ -34,17 +39,52 @@ def test_a_named_class_0_has_a_row_and_a_tint(tmp_path):
 def test_a_named_class_0_does_not_absorb_the_background(tmp_path):
     masks = [np.array([3, 0, 1, 2], np.uint8)[labels] for labels in LABELS]
     names = {0: "nucleus", 1: "fibre", 2: "red cell", 3: "background"}
-    prediction = small().fit(IMAGES, masks, names=names).predict(QUERY)
+    prediction = small().fit(IMAGES, masks, names=names).predict(FULL_QUERY)
     assert list(prediction.classes.values()) == ["nucleus", "fibre", "red cell"]
-    assert prediction.background not in prediction.classes
-    assert (prediction.mask == np.array([prediction.background, *prediction.classes])[TRUTH]).mean() > 0.9
+    assert prediction.background == 3
+    assert (prediction.mask == np.array([prediction.background, *prediction.classes])[FULL_TRUTH]).mean() > 0.9
 
     prediction.mask_image().save(tmp_path / "mask.png")
     shown = {value: name for value, name in prediction.classes.items() if prediction.areas[name]}
     assert len(Image.open(tmp_path / "mask.png").convert("RGB").getcolors()) == len(shown) + 1
-    again = small().fit(QUERY, tmp_path / "mask.png", names=shown)
-    assert again.predict(QUERY).classes == shown
-    assert (again.support_label(QUERY).mask == prediction.mask).all()
+    again = small().fit(FULL_QUERY, tmp_path / "mask.png", names=shown | {3: "background"})
+    assert again.predict(FULL_QUERY).classes == shown
+    assert (again.support_label(FULL_QUERY).mask == prediction.mask).all()
+
+
+@pytest.mark.parametrize("mode", ["P", "RGB", "RGBA"])
+@pytest.mark.parametrize(
+    ("values", "options"),
+    [
+        ([0, 1, 2, 3], {}),
+        ([0, 9, 4, 7], {}),
+        ([0, 3, 3, 0], {}),
+        ([0, 85, 170, 255], {}),
+        ([3, 0, 1, 2], {"names": {0: "a", 1: "b", 2: "c", 3: "background"}}),
+        ([3, 0, 1, 2], {"names": {0: "a", 1: "b", 2: "c"}, "background": 3}),
+    ],
+)
+def test_a_predicted_mask_joins_index_masks_however_an_editor_saves_it(values, options, mode, tmp_path):
+    masks = [np.uint8(values)[labels] for labels in LABELS]
+    prediction = small().fit(IMAGES, masks, **options).predict(FULL_QUERY)
+    prediction.mask_image().convert(mode).save(tmp_path / "mask.png")
+    again = small().fit([*IMAGES, FULL_QUERY], [*masks, tmp_path / "mask.png"], **options).support_label(FULL_QUERY)
+    assert again.classes == prediction.classes
+    assert (again.mask == prediction.mask).all()
+
+
+def test_ignored_pixels_beside_16_bit_indices_do_not_become_a_class(tmp_path):
+    mask = np.uint16([0, 300, 400, 500])[FULL_TRUTH]
+    mask[(FULL_TRUTH == 0) & (np.arange(128) < 20)] = 255
+    fitted = small().fit(FULL_QUERY, mask, ignore_index=255)
+    fitted.support_label(FULL_QUERY).mask_image().save(saved := tmp_path / "mask.png")
+    assert (read_saved_labels(saved, fitted.legend) == FULL_TRUTH).all()
+    with pytest.raises(InputError, match=r'may mean "ignore".*ignore_index=255'):
+        small().fit(FULL_QUERY, saved)
+    assert small().fit(FULL_QUERY, saved, ignore_index=255).legend == fitted.legend
+    as_class = read_label_maps([saved], LabelOptions(ignore_index=1))
+    assert as_class.values == (255, 300, 400, 500)
+    assert "is a class. If it marks pixels to ignore" in as_class.notes[-1]
 
 
 @pytest.mark.parametrize(
