@@ -1,0 +1,88 @@
+"""The fine-tuned network, and how it is applied, saved and restored."""
+
+import math
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from hypercorr.backbone import Backbone
+from hypercorr.methods.ridge.tuning.adapters import Adapters
+from hypercorr.methods.ridge.tuning.decoder import Decoder
+from hypercorr.methods.ridge.tuning.views import VIEW, resize_image, working_size
+
+WEIGHT = 0.5  # Of these logits, beside the regression's.
+LOGIT_LIMIT = 8.0
+OVERLAP = 56  # The least by which tiles overlap, in pixels.
+TILE = VIEW
+
+
+class Tuned(nn.Module):
+    """Updates to a backbone, and a decoder. The backbone is shared, and is no part of the state."""
+
+    zoom: Tensor
+
+    def __init__(self, backbone: Backbone, classes: int) -> None:
+        super().__init__()
+        generator = torch.Generator().manual_seed(0)
+        self.compute, self.classes = backbone.compute, classes
+        self.adapters = Adapters(backbone, generator)
+        self.decoder = Decoder([shape[0] for shape in backbone.shapes], classes, generator)
+        self.register_buffer("zoom", torch.ones(()))
+        self.to(backbone.device)
+
+    def forward(self, views: Tensor) -> Tensor:
+        """views [B, 3, H, W] uint8 → logits [B, classes, H / 2, W / 2]."""
+        views = self.compute.move(views)
+        maps = self.adapters(views)
+        with self.compute.exact():
+            return self.decoder(views, maps)
+
+    @torch.no_grad()
+    def logits(self, image: Tensor) -> Tensor:
+        """image [3, H, W] uint8 → float32 [classes, h, w]: each class against the background, over the whole image."""
+        height, width = (max(14, round(side / 14) * 14) for side in working_size(image.shape[1:], float(self.zoom)))
+        image = resize_image(self.compute.move(image), (height, width))
+        total = torch.zeros(self.classes, height // 2, width // 2, device=image.device)
+        weights = torch.zeros_like(total[0])
+        for rows in _place_tiles(height):
+            for columns in _place_tiles(width):
+                logits = self(image[None, :, rows, columns])[0]
+                weight = _taper(logits.shape[1], image.device)[:, None] * _taper(logits.shape[2], image.device)
+                cells = slice(rows.start // 2, rows.stop // 2), slice(columns.start // 2, columns.stop // 2)
+                total[:, cells[0], cells[1]] += weight * logits
+                weights[cells] += weight
+        return total.div_(weights)
+
+    def state(self) -> dict[str, Tensor]:
+        """All that was learned, on the host."""
+        return {name: tensor.cpu().contiguous().clone() for name, tensor in self.state_dict().items()}
+
+
+def restore(backbone: Backbone, state: Mapping[str, Tensor], classes: int) -> Tuned:
+    """The `Tuned` whose `state` this is. Raises ValueError if it is not one for this backbone and these classes."""
+    tuned = Tuned(backbone, classes)
+    needed = tuned.state_dict()
+    if odd := sorted(needed.keys() ^ state.keys()):
+        problem = "lacks" if odd[0] in needed else "has an unknown tensor,"
+        raise ValueError(f"The fine-tuning does not fit the backbone {backbone.name}: it {problem} {odd[0]}.")
+    for name, tensor in needed.items():
+        if state[name].shape != tensor.shape or state[name].dtype != tensor.dtype or not state[name].isfinite().all():
+            raise ValueError(f"The fine-tuning's {name} must be finite float32 numbers of shape {[*tensor.shape]}.")
+    tuned.load_state_dict(state)
+    return tuned.requires_grad_(False)
+
+
+def _place_tiles(length: int) -> list[slice]:
+    """Overlapping runs that cover an even length, and start at even pixels."""
+    if length <= TILE:
+        return [slice(0, length)]
+    gaps = math.ceil((length - TILE) / (TILE - OVERLAP))
+    starts = (2 * round(index * (length - TILE) / gaps / 2) for index in range(gaps + 1))
+    return [slice(start, start + TILE) for start in starts]
+
+
+def _taper(length: int, device: torch.device) -> Tensor:
+    """Weights that fall towards a tile's edges, where it has least context."""
+    rising = torch.arange(1, length + 1, device=device, dtype=torch.float32)
+    return rising.minimum(rising.flip(0))
