@@ -7,16 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 
 from hypercorr.backbone import Backbone
-from hypercorr.products import FastProducts, linear
+from hypercorr.products import linear
 
 RANK = 8
 TUNED_SHARE = 0.5  # Of the blocks' layers, from the last. Gradients stop there, which saves their time.
 
 
 class Adapters(nn.Module):
-    """There are none for a network without linear layers in blocks, or for a user's module, which may lack gradients."""
+    """A network without linear layers in blocks gets none. Nor does a user's module, which may lack gradients."""
 
     def __init__(self, backbone: Backbone, generator: torch.Generator) -> None:
         super().__init__()
@@ -50,7 +51,7 @@ class Adapters(nn.Module):
         return outputs.view(*input.shape[:-1], -1)
 
 
-class _Adapted(FastProducts):
+class _Adapted(TorchFunctionMode):
     """Within this context, linear layers have their updates."""
 
     def __init__(self, adapters: Adapters) -> None:
@@ -60,15 +61,18 @@ class _Adapted(FastProducts):
     def __torch_function__(
         self, function: Callable, types: Any, args: Sequence = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
+        kwargs = kwargs or {}
         if function is F.linear:
-            return self.adapters.apply_layer(*args, **(kwargs or {}))
-        if function is F.scaled_dot_product_attention and args[0].is_cpu and len(args) == 3:
-            if not any(torch.is_tensor(option) or option for option in (kwargs or {}).values()):
+            return self.adapters.apply_layer(*args, **kwargs)
+        if function is F.scaled_dot_product_attention and len(args) == 3 and args[0].is_cpu:
+            has_options = any(torch.is_tensor(option) or option for option in kwargs.values())
+            if not has_options:
                 return _attend(*args)
-        return super().__torch_function__(function, types, args, kwargs)
+        return function(*args, **kwargs)
 
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """Attention as plain products, since the fused kernel is slow on a CPU. `products.attend` has no gradient."""
     keys = keys - keys.detach().mean(-2, keepdim=True)
     return ((queries * queries.shape[-1] ** -0.5) @ keys.mT).softmax(-1) @ values
 

@@ -19,6 +19,7 @@ class Decoder(nn.Module):
 
     centre: Tensor
     spread: Tensor
+    prior: Tensor
 
     def __init__(self, tap_widths: Sequence[int], classes: int, generator: torch.Generator) -> None:
         super().__init__()
@@ -26,6 +27,7 @@ class Decoder(nn.Module):
         width = sum(tap_widths[tap] for tap in self.taps)
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("spread", torch.ones(width))
+        self.register_buffer("prior", torch.zeros(classes))
         fine, middle, coarse = WIDTHS
 
         def convolution(inputs: int, outputs: int, side: int, stride: int = 1, gain: float = 2) -> nn.Conv2d:
@@ -64,7 +66,7 @@ class Decoder(nn.Module):
             features = F.gelu(layer(resize(features, skip.shape[2:]) + skip))
             if skips:
                 features = self.narrow[level](features)
-        return self.out(features) + resize(F.linear(tokens, self.head).movedim(-1, 1), features.shape[2:])
+        return self.out(features) + resize(F.linear(tokens, self.head, self.prior).movedim(-1, 1), features.shape[2:])
 
 
 def resize(maps: Tensor, size: Sequence[int]) -> Tensor:

@@ -31,6 +31,8 @@ def tune(
         zoom = choose_zoom(labels, classes)
         tuned.zoom.fill_(zoom)
         views = Views(images, labels, zoom)
+        if not views.places:  # Nothing is labelled, so the logits stay at 0.
+            return tuned.requires_grad_(False)
         _start(tuned, views)
         groups = [(tuned.adapters, ADAPTER_RATE), (tuned.decoder, DECODER_RATE)]
         optimizer = torch.optim.Adam(
@@ -62,7 +64,7 @@ def _start(tuned: Tuned, views: Views) -> None:
     tuned.decoder.centre.copy_(mean)
     tuned.decoder.spread.copy_((variance + 0.1 * variance.mean() + 1e-8).sqrt())
     shares = label_shares(torch.stack(labels), tuned.classes, (1, 1)).mean((0, 2, 3)) + 1e-3
-    tuned.decoder.out.bias.copy_((shares[1:] / shares[0]).log())
+    tuned.decoder.prior.copy_((shares[1:] / shares[0]).log())
 
 
 def _loss(logits: Tensor, shares: Tensor) -> Tensor:

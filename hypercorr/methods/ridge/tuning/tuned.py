@@ -11,10 +11,9 @@ from hypercorr.methods.ridge.tuning.adapters import Adapters
 from hypercorr.methods.ridge.tuning.decoder import Decoder
 from hypercorr.methods.ridge.tuning.views import VIEW, resize_image, working_size
 
-WEIGHT = 0.5  # Of these logits, beside the regression's.
-LOGIT_LIMIT = 8.0
+WEIGHT = 0.35  # Of these logits, beside the regression's.
+LOGIT_LIMIT = 8.0  # A network that has learned its supports by heart is far too sure.
 OVERLAP = 56  # The least by which tiles overlap, in pixels.
-TILE = VIEW
 
 
 class Tuned(nn.Module):
@@ -52,7 +51,7 @@ class Tuned(nn.Module):
                 cells = slice(rows.start // 2, rows.stop // 2), slice(columns.start // 2, columns.stop // 2)
                 total[:, cells[0], cells[1]] += weight * logits
                 weights[cells] += weight
-        return total.div_(weights)
+        return total.div_(weights).clamp_(-LOGIT_LIMIT, LOGIT_LIMIT)
 
     def state(self) -> dict[str, Tensor]:
         """All that was learned, on the host."""
@@ -75,11 +74,11 @@ def restore(backbone: Backbone, state: Mapping[str, Tensor], classes: int) -> Tu
 
 def _place_tiles(length: int) -> list[slice]:
     """Overlapping runs that cover an even length, and start at even pixels."""
-    if length <= TILE:
+    if length <= VIEW:
         return [slice(0, length)]
-    gaps = math.ceil((length - TILE) / (TILE - OVERLAP))
-    starts = (2 * round(index * (length - TILE) / gaps / 2) for index in range(gaps + 1))
-    return [slice(start, start + TILE) for start in starts]
+    gaps = math.ceil((length - VIEW) / (VIEW - OVERLAP))
+    starts = (2 * round(index * (length - VIEW) / gaps / 2) for index in range(gaps + 1))
+    return [slice(start, start + VIEW) for start in starts]
 
 
 def _taper(length: int, device: torch.device) -> Tensor:
