@@ -4,7 +4,7 @@ import difflib
 import inspect
 import re
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ import torch
 from huggingface_hub.errors import HfHubHTTPError
 from torch import Tensor, nn
 
+from hypercorr.backbone.blank_weights import BlankWeights
 from hypercorr.backbone.rules import Maps, rule_for
 from hypercorr.errors import DownloadError, ModelError
 
@@ -41,7 +42,7 @@ def full_name(name: str) -> str:
 
 def outline_of(name: str) -> Any:
     """The network with no memory behind its weights."""
-    with torch.device("meta"):
+    with torch.device("meta"), BlankWeights():
         return timm.create_model(name)
 
 
@@ -62,14 +63,17 @@ def any_size_options(outline: nn.Module, **overlay: Any) -> dict[str, Any]:
 def create_network(name: str, pretrained: bool, state: Mapping[str, Tensor] | None) -> nn.Module:
     """Build a timm network that takes any image size if it can, with `state`, its pretrained weights or none."""
     outline = outline_of(name)
-    options = any_size_options(outline)
+    download, repository = pretrained and state is None, outline.pretrained_cfg.get("hf_hub_id")
+    # Given the file, timm does not ask the hub whether there is a newer one.
+    cached = find_cached_weights(outline.pretrained_cfg) if download else None
+    options = any_size_options(outline, file=cached, custom_load=False) if cached else any_size_options(outline)
     if rule_for(outline) is Maps:
         options["features_only"] = True
-    download, repository = pretrained and state is None, outline.pretrained_cfg.get("hf_hub_id")
     try:
         if download and repository and not cached_folder(repository).is_dir():
             require_hub(repository)
-        network = timm.create_model(name, pretrained=download, **options)
+        with BlankWeights() if download else nullcontext():
+            network = timm.create_model(name, pretrained=download, **options)
     except Exception as error:  # The hub's client fails in many ways that share no type.
         file = f"{WEIGHTS_FILE} from https://huggingface.co/{repository}" if repository else "a file of its weights"
         copy = f", or copy {cached_folder(repository)} from a machine that has used it" if repository else ""
@@ -78,6 +82,14 @@ def create_network(name: str, pretrained: bool, state: Mapping[str, Tensor] | No
     if state is not None:
         load_state(network, state, name)
     return network
+
+
+def find_cached_weights(config: Mapping[str, Any]) -> str | None:
+    """The file that an earlier download left for a `pretrained_cfg`, if it is of the usual kind."""
+    if not config.get("hf_hub_id") or config.get("hf_hub_filename"):
+        return None
+    found = hub.try_to_load_from_cache(config["hf_hub_id"], WEIGHTS_FILE)
+    return found if isinstance(found, str) else None
 
 
 def cached_folder(repository: str) -> Path:

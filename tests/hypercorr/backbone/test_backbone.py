@@ -1,3 +1,4 @@
+import huggingface_hub as hub
 import pytest
 import timm
 import torch
@@ -102,10 +103,12 @@ def test_mistakes_name_the_fix(make, message):
         make()
 
 
-def test_without_a_network_the_message_says_which_file_to_bring(monkeypatch):
+def test_without_a_network_the_message_says_which_file_to_bring(monkeypatch, tmp_path):
     def unreachable(*_, **__):
         raise OSError("no route")
 
+    monkeypatch.setattr(hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    (tmp_path / "models--timm--resnet18.tv_in1k").mkdir()  # As a download that was cut short leaves it.
     monkeypatch.setattr(timm.models._builder, "load_state_dict_from_hf", unreachable)
     with pytest.raises(ModelError, match=r"model.safetensors from .*timm/resnet18.tv_in1k"):
         Backbone("resnet18")
