@@ -12,8 +12,7 @@ from torch.overrides import TorchFunctionMode
 from hypercorr.backbone import Backbone
 from hypercorr.products import linear
 
-RANK = 8
-TUNED_SHARE = 0.5  # Of the blocks' layers, from the last. Gradients stop there, which saves their time.
+RANK = 8  # A few supports teach little, and the updates of a ViT-S then take 2.4 MB.
 
 
 class Adapters(nn.Module):
@@ -24,7 +23,6 @@ class Adapters(nn.Module):
         self.backbone = backbone
         layers = backbone.maps.named_modules() if backbone.from_timm else ()
         weights = [layer.weight for name, layer in layers if isinstance(layer, nn.Linear) and "blocks" in name]
-        weights = weights[round(len(weights) * (1 - TUNED_SHARE)) :]
         self.places = {id(weight): place for place, weight in enumerate(weights)}
         self.downs = nn.ParameterList(
             torch.randn(RANK, weight.shape[1], generator=generator) / weight.shape[1] ** 0.5 for weight in weights

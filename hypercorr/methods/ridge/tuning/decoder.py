@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-MAX_TAPS = 4
+MAX_TAPS = 4  # Spread over the backbone's depth. Neighbouring maps say much the same.
 WIDTHS = (16, 24, 32)  # Channels at strides 2, 4 and 8.
 PIXEL_INPUTS = 6  # Colour and local contrast.
 CONTRAST_CELL = 16  # Contrast is measured against the mean of about this many pixels to a side.
 FLAT_CONTRAST = 0.02  # Of the range of brightness. Fainter texture is noise, and is not amplified.
-TOKEN_SCALE = 0.1
+TOKEN_SCALE = 0.1  # Adam moves each of a token's many weights alike, so at full scale the logits would leap.
 
 
 class Decoder(nn.Module):

@@ -13,21 +13,25 @@ from hypercorr.labels import IGNORE, label_areas, label_perimeters
 
 VIEW = 224  # The side of what the network sees, which patches of 14, 16 and 32 all divide.
 THICKNESS = 10  # Area over perimeter, in pixels, at which objects are best seen: a disc of three or four tokens.
-# An image's side is the root of its area. A view shows most of the smallest, and the usual costs three passes.
+# An image's side is the root of its area. A view shows most of the smallest. The usual is as close as supports are
+# seen, since it takes about 16 tiles. Only an image that is larger than the supports goes beyond it.
 SMALLEST_SIDE, USUAL_SIDE, LARGEST_SIDE = 280, 672, 1120
-MOST_ZOOM = 2.0
+MOST_ZOOM = 2.0  # Enlarging further shows nothing new.
 SHARPNESS = 1.5  # Supports are kept this much finer than the working scale, so that turning does not blur them.
 ON_OBJECT = 0.6  # The share of views that are placed on a class. The others are placed on any labelled pixel.
 PLACES = 256  # Pixels of each label, in each support, on which a view may be placed.
+# The largest changes to a view. Stronger ones, and turning it upside down, gained nothing.
 SCALE_JITTER, STRETCH, TURN = 1.4, 1.15, math.radians(25)
-BRIGHTNESS, CONTRAST, SATURATION, TINT = 1.3, 1.3, 1.4, 1.07  # The largest factors.
+BRIGHTNESS, CONTRAST, SATURATION, TINT = 1.3, 1.3, 1.4, 1.07
+SHIFT = 0.7  # How far from a view's centre its chosen pixel may lie, as a share of the way to its edge.
+INSIDE = 0.9  # The share of that way which stays within the support. Beyond its edge, a support is mirrored.
 
 
 def choose_zoom(labels: Sequence[Tensor], classes: int) -> float:
     """→ the factor that makes the thinnest class thick enough, as far as time allows."""
-    areas = sum(label_areas(each[None], classes)[0] for each in labels)
-    perimeters = sum(label_perimeters(each[None], classes) for each in labels)
-    thinness = float(torch.as_tensor(perimeters / (areas + 1)).max())
+    areas = torch.cat([label_areas(each[None], classes) for each in labels]).sum(0)
+    perimeters = torch.stack([label_perimeters(each[None], classes) for each in labels]).sum(0)
+    thinness = float((perimeters / areas.clamp_min(1)).max())
     side = statistics.median(each.numel() ** 0.5 for each in labels)
     return min(THICKNESS * thinness, MOST_ZOOM, USUAL_SIDE / side)
 
@@ -46,7 +50,7 @@ def resize_image(image: Tensor, size: Sequence[int]) -> Tensor:
 
 
 class Views:
-    """A seeded stream of views, made on the host. The classes take turns, so that a rare one is seen as often."""
+    """A seeded stream of views, made on the host. Each class is as likely to be chosen, however rare it is."""
 
     def __init__(self, images: Sequence[Tensor], labels: Sequence[Tensor], zoom: float) -> None:
         self.random = random.Random(0)
@@ -80,8 +84,8 @@ class Views:
         angle, scale, stretch = self.random.uniform(-TURN, TURN), self._factor(SCALE_JITTER), self._factor(STRETCH)
         turn = torch.tensor([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
         reach = VIEW * scale * torch.tensor([stretch, 1 / stretch]) / torch.tensor(self.sizes[shot][::-1])
-        shift = torch.tensor([self.random.uniform(-0.7, 0.7) for _ in range(2)])
-        room = (1 - 0.9 * reach).clamp_min(0)
+        shift = torch.tensor([self.random.uniform(-SHIFT, SHIFT) for _ in range(2)])
+        room = (1 - INSIDE * reach).clamp_min(0)
         centre = (target + shift * reach).clamp(-room, room)
         axes = reach[:, None] * turn * torch.tensor([self.random.choice((-1, 1)), 1])
         return F.affine_grid(torch.cat([axes, centre[:, None]], 1)[None], [1, 1, VIEW, VIEW], align_corners=False)

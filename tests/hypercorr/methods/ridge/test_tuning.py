@@ -45,6 +45,7 @@ def transformer(dtype=torch.float32):
 @pytest.fixture
 def few_steps(monkeypatch):
     monkeypatch.setattr(training, "STEPS", 3)
+    monkeypatch.setattr(training, "TRUST_FROM", -1)  # or else every logit would be 0
 
 
 @pytest.mark.parametrize("partial", [False, True])
@@ -54,7 +55,10 @@ def test_learns_two_classes_from_supports_of_any_shape(monkeypatch, partial):
     if partial:
         for each in labels:
             each[torch.arange(len(each)) % 8 > 0] = IGNORE
-    predicted = segment(tune(Backbone(colour_backbone()), IMAGES, labels, 2), QUERY)
+    tuned = tune(Backbone(colour_backbone()), IMAGES, labels, 3)
+    logits, predicted = tuned.logits(QUERY), segment(tuned, QUERY)
+    assert (logits > 0).sum(0).max() == 1
+    assert not logits[2].any()  # No support shows the third class, so there is no opinion on it.
     for label in (1, 2):
         assert overlap(predicted == label, label == TRUTH) > 0.85
 
@@ -64,6 +68,7 @@ def test_repeats_itself_in_any_mode_and_changes_nothing_shared(few_steps, dtype)
     backbone = transformer(dtype)
     features, torch_state, python_state = backbone(QUERY[None]), torch.get_rng_state(), random.getstate()
     first = tune(backbone, IMAGES, LABELS, 2)
+    assert first.logits(QUERY).std() > 0
     assert all(up.any() for up in first.adapters.ups)
     for mode in (torch.no_grad(), torch.inference_mode(), torch.autocast("cpu")):
         with mode:
@@ -75,7 +80,6 @@ def test_repeats_itself_in_any_mode_and_changes_nothing_shared(few_steps, dtype)
 
 
 def test_adapters_give_the_maps_and_gradients_of_merged_weights():
-    torch.manual_seed(0)
     backbone, images = transformer(), pictures(1, 224, 224)
     adapted = adapters.Adapters(backbone, torch.Generator().manual_seed(0))
     for up in adapted.ups:
