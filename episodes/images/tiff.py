@@ -1,6 +1,7 @@
 """TIFF files, through tifffile."""
 
 import logging
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -19,7 +20,8 @@ from episodes.images.orientation import UPRIGHT, flip_array, turn_array, turn_sh
 
 _PAGES_LOOKED_AT = 32  # More than the overviews and masks of any one image.
 _READ_BYTES = 32 << 20
-_MOST_BYTES_IN_MEMORY = 2_000_000_000  # More is mapped from disk, which leaves room for the 8-bit image.
+_MOST_BYTES = 2_000_000_000  # The 8-bit image and a model must fit beside them in 4 GB.
+_MOST_BYTES_WHILE_DECODING = 2_600_000_000  # There is no 8-bit image yet.
 _LOSSY = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
 # The versions of imagecodecs for Python 3.10 decode these only through libtiff, and only as RGB.
 _FAX = (2, 3, 4)  # CCITT run lengths, Group 3 and Group 4, whose names differ between versions of tifffile.
@@ -43,6 +45,7 @@ def is_deep(file: IO[bytes], name: object) -> bool:
 def decode(file: IO[bytes], name: object) -> Decoded:
     with _open_page(file, name) as page:
         _check_samples(page, name)
+        _check_memory(page, name)
         lossy, no_data = page.compression in _LOSSY, _read_no_data(page)
         if _needs_libtiff(page):
             return Decoded(turn_array(_read_as_rgb(file, page), _read_orientation(page)), lossy)
@@ -88,10 +91,24 @@ def _check_samples(page: TiffPage, name: object) -> None:
         raise ValueError("its pixels end early")  # Some codecs would fill in the rest in silence.
 
 
+def _check_memory(page: TiffPage, name: object) -> None:
+    if page.nbytes > _MOST_BYTES:
+        raise InputError(
+            f"{name} holds {page.nbytes / 10**9:.2f} GB of samples, over the limit of {_MOST_BYTES // 10**9}. "
+            "Cut it into parts, scale it down, or save it with 8 or 16 bits."
+        )
+    # Each strip is read whole and decoded whole before it is copied into its place.
+    strip = page.nbytes * math.prod(page.chunks) // page.size + max(page.databytecounts)
+    if page.compression != COMPRESSION.NONE and page.nbytes + strip > _MOST_BYTES_WHILE_DECODING:
+        raise InputError(
+            f"{name} is compressed in pieces so large that reading it would take {(page.nbytes + strip) / 10**9:.1f} "
+            "GB. Save it in tiles, or without compression."
+        )
+
+
 def _read_samples(page: TiffPage) -> np.ndarray:
     """H×W×C, whether the bands are stored together or one after another."""
-    out = "memmap" if page.nbytes > _MOST_BYTES_IN_MEMORY else None
-    samples = page.asarray(out=out, squeeze=False, buffersize=_READ_BYTES)
+    samples = page.asarray(squeeze=False, buffersize=_READ_BYTES)
     if page.planarconfig == PLANARCONFIG.SEPARATE:
         return np.moveaxis(samples[:, 0, :, :, 0], 0, -1)
     return samples[0, 0]

@@ -169,8 +169,17 @@ def test_compressed_pixels_that_end_early_are_refused(path, compression):
         read_image(path)
 
 
-@pytest.mark.parametrize("compression", [None, "lzw"])
-def test_samples_that_are_too_many_for_memory_read_the_same(path, monkeypatch, compression):
-    monkeypatch.setattr(tiff, "_MOST_BYTES_IN_MEMORY", 0)
-    tifffile.imwrite(path, RGB / 255, photometric="rgb", compression=compression)
-    np.testing.assert_array_equal(read_image(path), RGB)
+def test_samples_that_are_too_many_for_memory_are_refused_before_they_are_read(path):
+    tifffile.imwrite(path, shape=(13_000, 13_000, 3), dtype=np.float32, photometric="rgb")  # A sparse file.
+    with pytest.raises(InputError, match=r"a\.tif holds 2\.03 GB of samples, over the limit of 2\."):
+        read_image(path)
+
+
+def test_a_compressed_strip_counts_beside_the_image(path, monkeypatch):
+    monkeypatch.setattr(tiff, "_MOST_BYTES_WHILE_DECODING", 1.3 * RGB.nbytes)
+    for fitting in ({}, {"compression": "zlib", "rowsperstrip": 2}):
+        tifffile.imwrite(path, RGB, **fitting)
+        np.testing.assert_array_equal(read_image(path), RGB)
+    tifffile.imwrite(path, RGB, compression="zlib", rowsperstrip=len(RGB))
+    with pytest.raises(InputError, match="Save it in tiles"):
+        read_image(path)
