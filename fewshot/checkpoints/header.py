@@ -82,6 +82,7 @@ class EpisodicOptions(Struct, forbid_unknown_fields=True):
     normalizer: str | None = None
     learned_probe: bool = False
     support_size: Size | None = None
+    presence: bool = False
 
 
 class ClosedSetOptions(Struct, forbid_unknown_fields=True):

@@ -16,7 +16,7 @@ from fewshot.checkpoints.tensor_files import add_prefix, read_tensors, under
 from fewshot.models.architecture import TRAINING_FREE, choose_base_architecture, resolve_architecture
 from fewshot.models.model import Model
 from fewshot.models.plugins import NO_OWN_CODE, OwnCode, choose_normalizer, import_backbone
-from fewshot.models.shipped import BACKBONES, with_shipped_weights
+from fewshot.models.shipped import BACKBONES, is_shipped, set_presence_test, with_shipped_weights
 from fewshot.settings import ModelSettings
 from hypercorr.backbone import Backbone
 from hypercorr.compute import Compute
@@ -36,6 +36,8 @@ def build_model(settings: ModelSettings, own: OwnCode = NO_OWN_CODE, *, checkpoi
     checkpoint = checkpoint or (Checkpoint.read(settings.load) if settings.load else None)
     if not checkpoint:
         refuse_untrained(settings.method or TRAINING_FREE)
+    elif is_shipped(settings.load):
+        checkpoint = set_presence_test(checkpoint, True)
     model = assemble(settings, checkpoint, own)
     # The released PATNet and HSNet, which have no sections, keep the behaviour of their own code at every size.
     if checkpoint and checkpoint.sections:
@@ -54,6 +56,7 @@ def build_trainable(
         checkpoint: what `settings.load` holds, if the caller has read it already.
     """
     checkpoint = checkpoint or (Checkpoint.read(settings.load) if settings.load else None)
+    checkpoint = checkpoint and set_presence_test(checkpoint, False)
     return with_resolved_options(assemble(settings, checkpoint, seed=seed, meta=meta))
 
 

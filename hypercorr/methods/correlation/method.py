@@ -18,6 +18,7 @@ from hypercorr.features import Pyramid, resize
 from hypercorr.labels import class_sides
 from hypercorr.methods.base import Method
 from hypercorr.methods.correlation.head import SUPPORT_STRIDE, Head, working_numbers
+from hypercorr.methods.correlation.presence import find_absent, fit_presence, observe_supports, suppress_absent
 from hypercorr.methods.correlation.pyramid import FINEST_STRIDE, build_pyramid, default_levels, group_taps
 from hypercorr.methods.correlation.shots import join_shots
 from hypercorr.methods.correlation.supports import Examples, example_shares, find_voters, require_room
@@ -40,12 +41,20 @@ class CorrelationMethod(Method[Examples]):
         normalizer: a name in `NORMALIZERS`, or a class of one's own.
         learned_probe: whether the probe of the `support` adaptation has weights of its own, from meta-training.
         support_size: the square to which supports are resized first; by default they are taken as they come.
+        presence: whether to test if a query shows each class, and mark none of it if not. The papers do not.
     """
 
     default_backbone = "resnet50"
     default_size = 400
     needs_training = True
-    option_names: ClassVar[tuple[str, ...]] = ("levels", "combine", "normalizer", "learned_probe", "support_size")
+    option_names: ClassVar[tuple[str, ...]] = (
+        "levels",
+        "combine",
+        "normalizer",
+        "learned_probe",
+        "support_size",
+        "presence",
+    )
     adaptations: ClassVar[tuple[str, ...]] = ("none", "support")
 
     def __init__(
@@ -56,12 +65,13 @@ class CorrelationMethod(Method[Examples]):
         normalizer: str | Factory | None = None,
         learned_probe: bool = False,
         support_size: int | None = None,
+        presence: bool = False,
     ) -> None:
         super().__init__(backbone)
         self.levels = list(levels or default_levels(backbone.shapes))
         self.groups = group_taps(self.levels, len(backbone.taps))
         self.channels = [[backbone.shapes[tap][0] for tap in group] for group in self.groups]
-        self.combine, self.support_size = combine, support_size
+        self.combine, self.support_size, self.tests_presence = combine, support_size, presence
         self.hpn_learner = Head(*self.levels)
         with torch.random.fork_rng(devices=[]):  # One seed gives one head and anchors, whatever the normalizer.
             self.normalizer = PyramidNormalizer(normalizer, self.channels) if normalizer else None
@@ -113,13 +123,16 @@ class CorrelationMethod(Method[Examples]):
         voters = find_voters(labels, classes)
         shares, owners = example_shares(voters)
         levels = [JoinedEach(len(owners), dim=1) for _ in self.groups]
-        observed = JoinedEach(shots, dim=1)
+        observed, for_presence = JoinedEach(shots, dim=1), JoinedEach(shots, dim=1)
         context: list[Tensor] = []
         with compute.exact():
             for group in slices(shots, compute.at_once(labels) // episodes):
                 masks = compute.move(labels[:, group])
                 pyramid = self.pyramid(self.resize_supports(images[:, group].flatten(0, 1)))
                 seen = self.adaptation.observe(pyramid, masks.flatten(0, 1), classes, shots)
+                if self.tests_presence:
+                    kept = observe_supports(pyramid, masks.flatten(0, 1), classes, shots)
+                    for_presence.add([part.unflatten(0, (episodes, -1)) for part in kept])
                 if self.normalizer:
                     pyramid, sums = self.normalizer.supports(pyramid, masks, classes)
                     context = [a + b for a, b in zip(context, sums, strict=True)] if context else sums
@@ -130,7 +143,8 @@ class CorrelationMethod(Method[Examples]):
                         level.add(parts)
                 observed.add([part.unflatten(0, (episodes, -1)) for part in seen])
             adapted = self.adaptation.fit(self, observed.wholes())
-        return Examples([level.wholes() for level in levels], compute.move(shares), owners, context, adapted)
+            presence = fit_presence(*for_presence.wholes()) if self.tests_presence else []
+        return Examples([level.wholes() for level in levels], compute.move(shares), owners, context, adapted, presence)
 
     def resize_supports(self, images: Tensor) -> Tensor:
         """images [S, 3, H, W] → the same at `support_size`."""
@@ -178,8 +192,9 @@ class CorrelationMethod(Method[Examples]):
         logits = Joined(len(queries))
         with compute.exact():
             for part in slices(len(queries), compute.at_once(queries) // examples):
-                odds = self.adaptation.odds(self, prepared[part], self.pyramid(queries[part]))
-                logits.add(join_shots(prepared[part], odds, queries[part], vote, compute))
+                own, pyramid = prepared[part], self.pyramid(queries[part])
+                joined = join_shots(own, self.adaptation.odds(self, own, pyramid), queries[part], vote, compute)
+                logits.add(suppress_absent(joined, find_absent(own.presence, pyramid)) if own.presence else joined)
         return logits.whole()
 
     def pair_odds(self, prepared: Examples, pyramid: Pyramid) -> Tensor:

@@ -37,8 +37,9 @@ class PATNet(CorrelationMethod):
         learned_probe: bool = False,
         support_size: int | None = None,
         tap_anchors: Sequence[int] | None = None,
+        presence: bool = False,
     ) -> None:
-        super().__init__(backbone, levels, combine, normalizer, learned_probe, support_size)
+        super().__init__(backbone, levels, combine, normalizer, learned_probe, support_size, presence)
         self.anchors_used = [
             [tap_anchors[tap] for tap in group] if tap_anchors else [level] for level, group in enumerate(self.groups)
         ]

@@ -28,6 +28,8 @@ class Examples:
     """What the normalizer tells the queries, [B, ...]."""
     adapted: list[Tensor]
     """What the adaptation tells them, [B, ...]."""
+    presence: list[Tensor]
+    """What tells whether they show each class, [B, ...]. It is empty if the method does not ask."""
 
     def __getitem__(self, episodes: slice) -> "Examples":
         if len(self.shares) == 1:
@@ -38,6 +40,7 @@ class Examples:
             shares=self.shares[episodes],
             context=[part[episodes] for part in self.context],
             adapted=[part[episodes] for part in self.adapted],
+            presence=[part[episodes] for part in self.presence],
         )
 
     def only(self, examples: slice) -> "Examples":
