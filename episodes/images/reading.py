@@ -44,6 +44,14 @@ def render(decoded: Decoded, size: int | None = None, scale: IntensityScale | No
 def resize_image(array: np.ndarray, size: int | tuple[int, int]) -> np.ndarray:
     """Antialiased bilinear, to size×size or (height, width)."""
     height, width = size if isinstance(size, tuple) else (size, size)
+    if array.shape[1] > width and not suits_pillow(array.shape[:2]):
+        # Pillow would copy all of it. It too resizes the rows first, so the result is the same.
+        blocks = (array[rows] for rows in split_rows(*array.shape[:2]))
+        array = np.concatenate([_resize_array(block, len(block), width) for block in blocks])
+    return _resize_array(array, height, width)
+
+
+def _resize_array(array: np.ndarray, height: int, width: int) -> np.ndarray:
     return np.array(Image.fromarray(array).resize((width, height), Image.Resampling.BILINEAR))
 
 
@@ -73,7 +81,7 @@ def _join_rows(show: _Rows, shape: tuple[int, ...], size: int | None) -> np.ndar
         return rgb
     blocks = (show(rows) for rows in split_rows(height, width))
     if width > size and not suits_pillow((height, width)):
-        blocks = (resize_image(block, (len(block), size)) for block in blocks)
+        blocks = (_resize_array(block, len(block), size) for block in blocks)
     return _resize_to_rgb(Image.fromarray(np.concatenate(list(blocks))), size)
 
 
