@@ -55,6 +55,12 @@ def _resize_array(array: np.ndarray, height: int, width: int) -> np.ndarray:
     return np.array(Image.fromarray(array).resize((width, height), Image.Resampling.BILINEAR))
 
 
+def shape_within(shape: tuple[int, ...], most_pixels: int) -> tuple[int, int]:
+    """An image's height and width, shrunk alike if it has more pixels than this."""
+    scale = min(1, (most_pixels / (shape[0] * shape[1])) ** 0.5)
+    return max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))
+
+
 def _is_plain_rgb(decoded: Decoded) -> bool:
     pixels = decoded.pixels
     if not isinstance(pixels, np.ndarray) or pixels.dtype != np.uint8 or pixels.shape[2:] != (3,):

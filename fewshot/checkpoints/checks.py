@@ -103,9 +103,8 @@ def check_supports(saved: header.SavedSupports, tensors: dict[str, Tensor], size
     )
     require(saved.background not in legend.values, "its legend's values include that of the background")
     require(not saved.tile or saved.tile >= SMALLEST_TILE, f"its tile is under {SMALLEST_TILE} pixels")
-    check_views("support", tensors, classes, size)
-    if saved.pieces_shape:
-        check_views("pieces", tensors, classes, size)
+    check_views(under("support", tensors), classes, size)
+    check_pictures(saved, tensors, classes)
     require(len(saved.originals) <= MAX_SHOTS, f"it has over {MAX_SHOTS} originals")
     for number, original in enumerate(saved.originals):
         packed = tensors.get(f"originals.{number}")
@@ -113,12 +112,22 @@ def check_supports(saved: header.SavedSupports, tensors: dict[str, Tensor], size
         require(math.prod(original.shape) <= MAX_PIXELS, f"its originals.{number} has over {MAX_PIXELS} pixels")
 
 
-def check_views(prefix: str, tensors: dict[str, Tensor], classes: int, size: int) -> None:
-    views = under(prefix, tensors)
+def check_pictures(saved: header.SavedSupports, tensors: dict[str, Tensor], classes: int) -> None:
+    views, owners, pictures = len(tensors["support.labels"]), saved.owners, under("pictures", tensors)
+    are_numbered = len(owners) == views and set(owners) == set(range(len(set(owners))))
+    require(not owners or are_numbered, "its owners must number the support of each view")
+    for view in range(views if pictures else 0):
+        image, labels = (pictures.get(f"{view}.{part}", torch.empty(0)) for part in ("images", "labels"))
+        fits = image.dtype == labels.dtype == torch.uint8 and labels.ndim == 2 and image.shape == (3, *labels.shape)
+        require(fits and labels.numel(), f"its pictures.{view} must be a uint8 image and labels of one size")
+        require(((labels <= classes) | (labels == IGNORE)).all(), f"its pictures.{view} shows classes of no legend")
+
+
+def check_views(views: dict[str, Tensor], classes: int, size: int) -> None:
     shots = views["labels"].shape[:1] if "labels" in views else ()
     for name, shape in {"labels": (*shots, size, size), "images": (*shots, 3, size, size)}.items():
         fits = name in views and views[name].shape == shape and views[name].dtype == torch.uint8
-        require(fits, f"its {prefix}.{name} must be uint8 of shape {list(shape)}")
+        require(fits, f"its support.{name} must be uint8 of shape {list(shape)}")
     require(len(views["labels"]) <= MAX_SHOTS * (TILES_PER_SUPPORT + classes), f"it has over {MAX_SHOTS} supports")
     shown = set(torch.bincount(views["labels"].flatten()).nonzero()[:, 0].tolist()) - {0, IGNORE}
-    require(shown == set(range(1, classes + 1)), f"its {prefix}.labels show other classes than its legend")
+    require(shown == set(range(1, classes + 1)), "its support.labels show other classes than its legend")

@@ -11,6 +11,7 @@ from episodes.readers.closed_set.table import Channel, ClassTable, MaskValue
 from fewshot.settings import Settings
 from hypercorr.methods.correlation.method import Combine
 from hypercorr.methods.correlation.pyramid import LEVELS
+from hypercorr.methods.ridge import Effort
 
 Kind = TypeVar("Kind")
 
@@ -83,6 +84,7 @@ class EpisodicOptions(Struct, forbid_unknown_fields=True):
     learned_probe: bool = False
     support_size: Size | None = None
     presence: bool = False
+    effort: Effort | None = None
 
 
 class ClosedSetOptions(Struct, forbid_unknown_fields=True):
@@ -147,6 +149,6 @@ class SavedSupports(Struct):
     tile: int | bool | None
     background: MaskValue = 0
     intensity_scale: IntensityScale | None = None
-    pieces_shape: tuple[Side, Side] | None = None
-    """Given if `support.*` holds whole panoramas. `pieces.*` then holds them cut, and is used in its place."""
     originals: list[SavedOriginal] = []
+    owners: list[Annotated[int, Meta(ge=0)]] = []
+    """The support that each view is of. `pictures.<view>.images` and `.labels` may hold the view in its own shape."""

@@ -1,7 +1,7 @@
 """`fewshot segment`."""
 
 import json
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from episodes.store import is_packed_name
 from fewshot.checkpoints.ancestry import digest
 from fewshot.checkpoints.file import Checkpoint
 from fewshot.checkpoints.tensor_files import under
+from fewshot.inference.checking import describe_check
 from fewshot.inference.segmenter import Segmenter
 from fewshot.inference.supports import read_supports
 from fewshot.outputs.mask_folder import MaskFolder, refuse_inputs_inside
@@ -18,6 +19,9 @@ from fewshot.runs import kinds
 from fewshot.runs.console import say
 from fewshot.runs.run_folder import open_run_folder
 from fewshot.settings import PredictorSettings, SegmenterSettings, SegmentSettings
+
+# Each costs a prediction before the first mask is written.
+CHECKED_SUPPORTS = 10
 
 
 def segment(settings: SegmentSettings) -> None:
@@ -32,6 +36,8 @@ def segment(settings: SegmentSettings) -> None:
             refuse_inputs_inside([settings.save], [*inputs, *masks.stems])
             refuse_replacing(settings.save, settings)
 
+        if folder.resumed and settings.size is None:  # The default may have changed since it began.
+            settings = replace(settings, size=folder.resumed.made_with.get("size"))
         if annotated:
             segmenter = Segmenter.from_settings(settings).fit(annotated)
         else:
@@ -47,6 +53,8 @@ def segment(settings: SegmentSettings) -> None:
                 raise InputError(f"{settings.save} exists, and is not this run's segmenter. Choose another --save.")
         elif settings.save:
             segmenter.save(settings.save)
+        if not folder.resumed:
+            say("\n".join(describe_check(segmenter.check(most=CHECKED_SUPPORTS))))
         predictor = Predictor(
             legend=segmenter.legend,
             stream=segmenter.stream,
@@ -89,6 +97,7 @@ def describe(fitted: Checkpoint) -> dict[str, Any]:
     Runs that are resumed hold these hashes, so what goes into them must stay the same.
     """
     built, saved = fitted.architecture, fitted.sections["segmenter"]
+    effort = built.options.get("effort")
     legend = {part: saved["legend"][part] for part in ("names", "values", "colours")}
     supports = {part: fitted.tensors[f"support.{part}"] for part in ("images", "labels")}
     return {
@@ -97,6 +106,7 @@ def describe(fitted: Checkpoint) -> dict[str, Any]:
         "backbone_weights": digest(under("backbone", fitted.tensors), str(built.backbone_checksum)),
         "normalizer": built.options.get("normalizer"),
         "combine": built.options.get("combine", "vote"),
+        "effort": None if effort == "normal" else effort,
         "tile": saved["tile"],
         "support": digest(supports, json.dumps({"legend": legend, "shape": saved["shape"], "tile": saved["tile"]})),
     }

@@ -43,7 +43,8 @@ def evaluate_in(run: Evaluation, settings: EvaluateSettings) -> list[Section]:
     model = build_model(settings, checkpoint=plan.checkpoint).adapting(settings.tfi, settings.tfi_lr)
     method, size = model.method, model.architecture.size
     attach_cache(method.backbone, settings.cache_gb, plan.images)
-    loader = Loader(size, score_size, DECODED_IMAGE_BYTES)
+    loader = Loader(size, score_size, DECODED_IMAGE_BYTES, most_pixels=method.most_pixels)
+    input_size = None if method.most_pixels else size
 
     def score(episodes: Sequence[Episode], title: str, progress: Progress) -> Scores:
         return score_episodes(method, episodes, loader, title, settings.bsz, settings.nworker, progress)
@@ -66,7 +67,7 @@ def evaluate_in(run: Evaluation, settings: EvaluateSettings) -> list[Section]:
             class_names=[episode.class_name for episode in episodes],
             score_size=score_size,
             adaptation=model.architecture.tfi,
-            notes=[*target.dataset.notes, *protocol_notes(target.dataset, lengths, size, score_size)],
+            notes=[*target.dataset.notes, *protocol_notes(target.dataset, lengths, input_size, score_size)],
             score=partial(score, episodes),
             true_pixels=lambda index: count_true_pixels(loader, episodes[index]),
             examples=lambda scores: make_episode_examples(method, loader, episodes, scores),
@@ -105,4 +106,4 @@ def images_of(episodes: Sequence[Episode]) -> list[tuple[Sample, ...]]:
 
 
 def count_true_pixels(loader: Loader, episode: Episode) -> np.ndarray:
-    return np.bincount(loader.batch([episode]).query_masks.numpy().ravel(), minlength=2)[:2]
+    return np.bincount(loader.members(episode).masks[0].ravel(), minlength=2)[:2]

@@ -15,7 +15,7 @@ from episodes.masks.encoding import Colour
 from episodes.sampling.loader import Loader
 from episodes.sampling.sampler import Episode
 from fewshot.evaluation.metrics import Scores, iou, mean_of_known
-from fewshot.evaluation.scoring import predict_masks
+from fewshot.evaluation.scoring import predict_mask
 from fewshot.inference.overlay import overlay
 from hypercorr.methods import Method
 
@@ -44,16 +44,13 @@ def make_episode_examples(method: Method, loader: Loader, episodes: Sequence[Epi
     chosen = []
     for rank, index, score in find_extremes(scores):
         episode = episodes[index]
-        batch, shots = loader.batch([episode]), len(episode.supports)
+        members, shots = loader.members(episode), len(episode.supports)
         shown = {
-            "support" if shots == 1 else f"support 1 of {shots}": (batch.supports[0, 0], batch.support_masks[0, 0]),
-            "truth": (batch.queries[0], batch.query_masks[0]),
-            "prediction": (batch.queries[0], predict_masks(method, batch)[0]),
+            "support" if shots == 1 else f"support 1 of {shots}": (members.images[1], members.masks[1]),
+            "truth": (members.images[0], members.masks[0]),
+            "prediction": (members.images[0], predict_mask(method, members).byte().cpu().numpy()),
         }
-        pictures = {
-            caption: make_thumbnail(image.permute(1, 2, 0).numpy(), mask.byte().cpu().numpy(), default_colours(1))
-            for caption, (image, mask) in shown.items()
-        }
+        pictures = {caption: make_thumbnail(*pair, default_colours(1)) for caption, pair in shown.items()}
         chosen.append(Example(rank, f"{episode.class_name} in {episode.query.id}", score, pictures))
     return chosen
 

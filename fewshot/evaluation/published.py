@@ -54,8 +54,8 @@ def official_episodes(benchmark: str) -> int:
     return EPISODES.get(benchmark, USUAL_EPISODES)
 
 
-def protocol_notes(dataset: Dataset, runs: Sequence[int], input_size: int, score_size: int | None) -> list[str]:
-    """`runs` are their lengths."""
+def protocol_notes(dataset: Dataset, runs: Sequence[int], input_size: int | None, score_size: int | None) -> list[str]:
+    """`runs` are their lengths. A size of None is each file's own."""
     notes, official = [], official_episodes(dataset.name)
     if dataset.name != CUSTOM and score_size != BENCHMARK_SIZE:
         notes.append(f"scored at {size_name(score_size)}, not {BENCHMARK_SIZE} px")

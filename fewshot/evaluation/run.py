@@ -102,6 +102,8 @@ class Evaluation:
         # The model says what a default came to, so naming that default is no change.
         flags = self.record.settings
         made_with = {name: model.get(name, value) for name, value in flags.items() if name not in FREE_TO_CHANGE}
+        if self.resumed and self.resumed.model.get("method") == "ridge" and not self.resumed.model.get("options"):
+            raise self.folder.cannot_resume("began with the ridge of fewshot 0.2, which scores differently")
         self.folder.refuse_changes(self.settings, made_with)
         if self.resumed:
             if change := next(find_changed_inputs(self.resumed, self.record, rows, self.stamper), None):

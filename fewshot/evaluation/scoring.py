@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from episodes.files.prefetch import prefetch
-from episodes.sampling.loader import Batch, Loader
+from episodes.sampling.loader import Batch, Loader, Members
 from episodes.sampling.sampler import Episode
 from fewshot.evaluation.metrics import Scores, confusion
 from fewshot.runs import console, processes
@@ -43,8 +43,21 @@ class Progress:
 def predict_masks(method: Method, batch: Batch) -> Tensor:
     """→ foreground [B, h, w] bool. Of the query masks it uses the size alone."""
     logits = method.predict(method.prepare(batch.supports, batch.support_masks), batch.queries)
-    odds, size = logits.diff(dim=1), batch.query_masks.shape[1:]
-    return (odds if odds.shape[2:] == size else F.interpolate(odds, size, mode="bilinear"))[:, 0] > 0
+    return find_foreground(logits, batch.query_masks.shape[1:])
+
+
+@torch.no_grad()
+def predict_mask(method: Method, members: Members) -> Tensor:
+    """As `predict_masks`, for one episode whose images may have their own shapes → [h, w]."""
+    query, *supports = (torch.from_numpy(image).permute(2, 0, 1) for image in members.images)
+    state = method.fit(supports, [torch.from_numpy(mask) for mask in members.masks[1:]])
+    (logits,) = method.examine(state, [query]).logits([0])
+    return find_foreground(logits[None], members.masks[0].shape)[0]
+
+
+def find_foreground(logits: Tensor, size: Sequence[int]) -> Tensor:
+    odds = logits.diff(dim=1)
+    return (odds if odds.shape[2:] == tuple(size) else F.interpolate(odds, tuple(size), mode="bilinear"))[:, 0] > 0
 
 
 def score_episodes(
@@ -65,7 +78,15 @@ def score_episodes(
     def count(batch: Batch) -> Tensor:
         return confusion(predict_masks(method, batch), compute.move(batch.query_masks))
 
-    counts = count_all(episodes, loader.batch, count, (2, 2), description, step, workers, progress)
+    def count_one(members: Members) -> Tensor:
+        return confusion(predict_mask(method, members)[None], compute.move(torch.from_numpy(members.masks[0]))[None])
+
+    if loader.most_pixels:
+        counts = count_all(
+            episodes, lambda one: loader.members(one[0]), count_one, (2, 2), description, 1, workers, progress
+        )
+    else:
+        counts = count_all(episodes, loader.batch, count, (2, 2), description, step, workers, progress)
     images = [[sample.id for sample in (episode.query, *episode.supports)] for episode in episodes]
     return Scores(np.array([episode.class_name for episode in episodes]), counts, np.array(images))
 

@@ -18,9 +18,20 @@ MAX_PROBABILITY_BYTES = 2 * 10**9
 class Prediction:
     """Arrays at the image's own size are made when first asked for, so a large scene costs only what is used."""
 
-    def __init__(self, image: np.ndarray, labelling: Labelling, legend: Legend) -> None:
+    def __init__(
+        self,
+        image: np.ndarray,
+        labelling: Labelling,
+        legend: Legend,
+        quality: float | None = None,
+        unfamiliar: bool | None = None,
+    ) -> None:
         """`image` is H×W×3 uint8."""
         self._image, self._labelling, self._legend = image, labelling, legend
+        self.quality = quality
+        """The IoU to expect, from 0 to 1. None for a drawn mask, or from a method that cannot tell."""
+        self.unfamiliar = unfamiliar
+        """Whether the image is unlike every support. It is None where `quality` is."""
 
     @classmethod
     def from_mask(cls, image: np.ndarray, mask: np.ndarray, legend: Legend) -> "Prediction":

@@ -44,7 +44,7 @@ class SceneDetector:
         if height * width < SMALLEST_SCENE * math.prod(tile) or min(tile) < SMALLEST_TILE:
             return False
         windows = Tiling.cover(image.shape, tile).windows()
-        from_afar = self._match(view_of(image, self.size) if whole is None else whole)
+        from_afar = self._match(view_of(image if whole is None else whole.permute(1, 2, 0).numpy(), self.size))
         total_gain = 0.0
         for count, position in enumerate(PROBES, start=1):
             rows, columns = windows[int(position * len(windows))]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, overload
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
 from episodes.annotations import Annotated
 from episodes.errors import InputError
@@ -17,6 +17,8 @@ from episodes.images import ImageLike, IntensityScale, read_image
 from episodes.label_options import LabelOptions, MaskValues
 from episodes.option_names import spell_option
 from fewshot.checkpoints.file import Checkpoint
+from fewshot.checkpoints.tensor_files import add_prefix, under
+from fewshot.inference.checking import check_supports
 from fewshot.inference.labellings import Drawn
 from fewshot.inference.legend import Legend
 from fewshot.inference.originals import find_original
@@ -25,7 +27,6 @@ from fewshot.inference.prepared import PreparedMethod
 from fewshot.inference.queries import DecodedQuery, as_many, is_one_image, read_ahead, take_batch
 from fewshot.inference.saving import pack_supports, unpack_supports
 from fewshot.inference.supports import Names, Supports, from_annotated, from_pairs, read_supports
-from fewshot.inference.views import view_of
 from fewshot.models.build import build_model
 from fewshot.models.plugins import NO_OWN_CODE, OwnCode
 from fewshot.settings import SegmenterSettings
@@ -34,7 +35,7 @@ from hypercorr.normalizers import Factory
 PathLike = str | os.PathLike
 
 
-class Fitted(NamedTuple):
+class Fit(NamedTuple):
     supports: Supports
     prepared: PreparedMethod
 
@@ -49,6 +50,8 @@ class Segmenter:
         method: "ridge", "patnet" or "hsnet". By default the checkpoint's, or else the training-free "ridge".
         weights: a checkpoint of ours, or of released PATNet or HSNet. Without one, "patnet" takes the shipped head.
         backbone: a timm name, "package.module:function", or a module that returns a list of feature maps.
+        effort: for "ridge". "fast" makes one backbone pass for each image, "normal" also looks closer at small
+            objects, and "thorough" also fine-tunes on the supports, which takes about a minute.
         tile: cut supports and queries into tiles of this many pixels; 0 never tiles. By default, a query is tiled
             if it is far larger than the supports and its parts look more like them than the whole does, and a
             panorama is cut into pieces of their shape.
@@ -84,7 +87,7 @@ class Segmenter:
         self.settings = settings
         self.model = build_model(settings, own, checkpoint=checkpoint).adapting(settings.tfi, settings.tfi_lr)
         self.tile = None if settings.tile is None else int(settings.tile)
-        self._fitted: Fitted | None = None
+        self._fitted: Fit | None = None
 
     def fit(
         self,
@@ -120,7 +123,9 @@ class Segmenter:
             labelled = from_annotated(read_supports(Path(images), options))
         else:
             raise InputError("Give fit a mask for each image, or just the path of a folder or file of labelled images.")
-        return self._prepare(Supports.read(labelled, self.model.architecture.size, self.tile))
+        return self._prepare(
+            Supports.read(labelled, self.model.architecture.size, self.tile, self.model.method.most_pixels)
+        )
 
     @property
     def legend(self) -> Legend:
@@ -135,6 +140,14 @@ class Segmenter:
     def describe_supports(self) -> list[str]:
         """Lines that say what was understood: how many supports there are, and each class's share of the pixels."""
         return self._supports.describe()
+
+    def check(self, most: int | None = None) -> list[dict[str, float]]:
+        """For each support, the IoU of each of its classes when it is predicted from the other supports.
+
+        A class that no other support shows is scored on a turned and shrunken copy, which is an easier test.
+        "thorough" is scored without its fine-tuning. `most` limits the check to the first supports.
+        """
+        return check_supports(self._require_fitted().prepared, most)
 
     def support_label(self, image: np.ndarray) -> Prediction | None:
         """If these H×W×3 uint8 pixels are a support's, its own label, with the ignored pixels still marked."""
@@ -162,12 +175,13 @@ class Segmenter:
                 yield predictions.popleft()  # None is kept here while the next images are read.
 
     def save(self, path: PathLike) -> None:
-        """Write the model, the resized supports, and their labels at full size to one safetensors file."""
+        """Write the model, the supports and what was fine-tuned on them to one safetensors file."""
         self.checkpoint().save(Path(path).expanduser())
 
     def checkpoint(self) -> Checkpoint:
         tensors, section = pack_supports(self._supports, self.tile)
-        return self.model.checkpoint(tensors, segmenter=section)
+        learned = self.model.method.learned_tensors(self._require_fitted().prepared.state)
+        return self.model.checkpoint(tensors | add_prefix("learned", learned), segmenter=section)
 
     @classmethod
     def load(cls, path: PathLike, **settings: Any) -> "Segmenter":
@@ -191,13 +205,17 @@ class Segmenter:
             raise InputError(f"{path} holds supports of size {checkpoint.architecture.size}. Leave the size out.")
         supports, saved_tile = unpack_supports(checkpoint)
         settings = replace(settings, load=path, tile=saved_tile if settings.tile is None else settings.tile)
-        return cls.from_settings(settings, own, checkpoint)._prepare(supports)
+        segmenter = cls.from_settings(settings, own, checkpoint)
+        try:
+            return segmenter._prepare(supports, under("learned", checkpoint.tensors) or None)
+        except ValueError as error:
+            raise InputError(f"{path} is damaged: {error}") from error
 
-    def _prepare(self, supports: Supports) -> "Segmenter":
-        self._fitted = Fitted(supports, PreparedMethod(self.model.method, supports.views, supports.legend))
+    def _prepare(self, supports: Supports, learned: dict[str, Tensor] | None = None) -> "Segmenter":
+        self._fitted = Fit(supports, PreparedMethod(self.model.method, supports.views, supports.legend, learned))
         return self
 
-    def _require_fitted(self) -> Fitted:
+    def _require_fitted(self) -> Fit:
         if self._fitted is None:
             raise InputError("This segmenter has no supports yet. Call fit(images, masks) first.")
         return self._fitted
@@ -208,7 +226,7 @@ class Segmenter:
 
     def _read(self, source: ImageLike) -> DecodedQuery:
         image = read_image(source, scale=self.intensity_scale)
-        return DecodedQuery(image, view_of(image, self.model.architecture.size))
+        return DecodedQuery(image, self._require_fitted().prepared.view(image))
 
     def _segment(self, batch: list[DecodedQuery]) -> list[Prediction]:
         return self._require_fitted().prepared.predict(batch, self.tile)

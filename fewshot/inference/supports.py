@@ -52,19 +52,15 @@ class Supports:
     """There are none in checkpoints of formats 1 and 2."""
 
     @classmethod
-    def read(cls, labelled: LabelledImages, size: int, tile: int | None) -> "Supports":
-        views = ViewCollector(size, labelled.count)
+    def read(cls, labelled: LabelledImages, size: int, tile: int | None, most_pixels: int | None) -> "Supports":
+        views = ViewCollector(size, labelled.count, most_pixels)
         originals = []
         for number in range(labelled.count):
             image, labels = labelled.read(number)
             originals.append(Original.of(image, labels))
-            if tile:
-                views.add_tiles(image, labels, tile)
-            elif tile is None and is_panorama(labels.shape):
-                # Squashed to a square it teaches far less than in pieces, even for queries of its own shape.
-                views.add_tiles(image, labels, max(SMALLEST_TILE, min(labels.shape)))
-            else:
-                views.add_whole(image, labels)
+            # Squashed whole, a panorama teaches far less than in pieces, even for queries of its own shape.
+            is_cut = tile is None and is_panorama(labels.shape)
+            views.add(image, labels, max(SMALLEST_TILE, min(labels.shape)) if is_cut else tile)
             del image, labels  # Or they would stay in memory while the next is read.
 
         for label, name in enumerate(labelled.legend.names, start=1):

@@ -33,6 +33,7 @@ def resolve_architecture(
     asked = {
         "levels": settings.levels,
         "combine": settings.combine,
+        "effort": getattr(settings, "effort", None),  # Training has none.
         "normalizer": normalizer,
         "learned_probe": learned_probe,
     }

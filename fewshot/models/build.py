@@ -40,8 +40,8 @@ def build_model(settings: ModelSettings, own: OwnCode = NO_OWN_CODE, *, checkpoi
         checkpoint = set_presence_test(checkpoint, True)
     model = assemble(settings, checkpoint, own)
     # The released PATNet and HSNet, which have no sections, keep the behaviour of their own code at every size.
-    if checkpoint and checkpoint.sections:
-        saved = checkpoint.architecture
+    if not checkpoint or checkpoint.sections:
+        saved = checkpoint.architecture if checkpoint else model.architecture
         model.method.adjust_to_size(model.architecture.size, saved.options.get("support_size") or saved.size)
     return with_resolved_options(model)
 

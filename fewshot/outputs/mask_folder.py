@@ -27,6 +27,7 @@ from fewshot.settings import QuerySettings
 
 # The table is written whole whenever it has grown by this factor, so that all its versions cost linear time.
 TABLE_GROWTH = 1.1
+UNFAMILIAR_NAMED = 10
 
 
 class MaskFolder:
@@ -131,6 +132,7 @@ class MaskFolder:
     def _segment(self, files: list[Path], predictor: Predictor) -> int:
         """Returns how many could not be read."""
         unreadable, supports, in_table = 0, 0, len(self.masks)
+        unfamiliar: list[str] = []
 
         def report(error: InputError) -> None:
             nonlocal unreadable
@@ -142,12 +144,17 @@ class MaskFolder:
             for result in segment_files(files, predictor, report):
                 self._save(result, predictor)
                 supports += result.is_support
+                if result.is_unfamiliar:
+                    unfamiliar.append(str(result.file))
                 if len(self.masks) > TABLE_GROWTH * in_table:
                     self._write_table()
                     in_table = len(self.masks)
                 bar.update()
         if supports:
             say(f"{supports} of the images are supports, and have their own labels as masks.")
+        if unfamiliar:
+            named = ", ".join(unfamiliar[:UNFAMILIAR_NAMED]) + (", …" if len(unfamiliar) > UNFAMILIAR_NAMED else "")
+            say(f"{len(unfamiliar)} image(s) look unlike every support, so look at their masks: {named}")
         return unreadable
 
     def _save(self, result: Segmented, predictor: Predictor) -> None:

@@ -42,6 +42,7 @@ class Segmented:
     file: Path
     image_hash: str | None
     is_support: bool
+    is_unfamiliar: bool
     areas: list[list[str]]
     mask: bytes
     overlay: bytes
@@ -103,7 +104,13 @@ def encode(query: Query, prediction: Prediction) -> Segmented:
     areas = area_cells(result.classes, result.areas, result.mask.size, result.confidence)
     result.mask_image().save(mask := io.BytesIO(), "PNG")
     return Segmented(
-        query.file, query.image_hash, query.label is not None, areas, mask.getvalue(), encode_overlay(result)
+        query.file,
+        query.image_hash,
+        query.label is not None,
+        bool(result.unfamiliar),
+        areas,
+        mask.getvalue(),
+        encode_overlay(result),
     )
 
 

@@ -53,7 +53,7 @@ class NetworkSettings(HardwareSettings):
     normalizer: str | None = None
     """none, adapter, in, iw, irw, isw, giw, san, saw, san-saw, or package.module:Class. Default: the checkpoint's."""
     size: int | None = None
-    """Images are resized to this square. Default: the checkpoint's or the method's."""
+    """The model sees an image with the pixels of a square of this side. Default: the checkpoint's or the method's."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +68,8 @@ class ModelSettings(NetworkSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class PredictorSettings(ModelSettings):
+    effort: Literal["fast", "normal", "thorough"] | None = None
+    """For ridge. fast: one pass an image; normal (default): also looks closer; thorough: also fine-tunes."""
     tfi: str | None = None
     """Test-time adaptation: none, paper, search or support. Default: support for our own patnet checkpoints."""
     tfi_lr: float | None = None

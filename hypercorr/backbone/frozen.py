@@ -92,8 +92,12 @@ class Backbone:
         parts = images.split(self.compute.at_once(images))
         products = FastProducts() if self.from_timm and self.device.type == "cpu" else nullcontext()
         with torch.no_grad(), self.compute.running(), products:
-            maps = [self._run(partial(self.maps, taps=self.taps), part) for part in parts]
+            maps = [self.run_network(part) for part in parts]
         return [tap.to(self.dtype).contiguous(memory_format=torch.channels_last) for tap in join_batches(maps)]
+
+    def run_network(self, images: Tensor) -> list[Tensor]:
+        """As `extract`, but in the caller's precision and gradient mode, for fine-tuning."""
+        return self._run(partial(self.maps, taps=self.taps), images)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -1,18 +1,36 @@
 """All that training, evaluation and `Segmenter` ask of a method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
 from typing import Any, ClassVar, Generic, TypeVar
 
+import torch
 from torch import Tensor, nn
 
 from hypercorr.adaptation import Adaptation
 from hypercorr.backbone import Backbone
 from hypercorr.labels import IGNORE
 
-__all__ = ["IGNORE", "Method"]
+__all__ = ["IGNORE", "Finding", "Method"]
 
 Prepared = TypeVar("Prepared")
+
+# Tiles whose logits are in memory together.
+MOST_TILES_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a method makes of one image."""
+
+    logits: Callable[[Iterable[int]], Iterator[Tensor]]
+    """Takes the positions of some of its tiles to their logits [1 + classes, h, w], on any grid that spans a tile."""
+    quality: float | None = None
+    """The IoU that the method expects, if it can tell."""
+    unfamiliar: bool | None = None
+    """Whether the image is unlike every support, if it can tell."""
 
 
 class Method(nn.Module, ABC, Generic[Prepared]):
@@ -50,6 +68,40 @@ class Method(nn.Module, ABC, Generic[Prepared]):
 
         Query i belongs to episode i, or every query to the one episode if B is 1. No query affects another.
         """
+
+    @property
+    def most_pixels(self) -> int | None:
+        """If set, `fit` and `examine` get images in their own shape, up to this size. If not, they get squares."""
+        return None
+
+    def fit(
+        self,
+        images: Sequence[Tensor],
+        labels: Sequence[Tensor],
+        classes: int = 1,
+        learned: Mapping[str, Tensor] | None = None,
+    ) -> Prepared:
+        """`prepare` for one episode.
+
+        `learned` is what `learned_tensors` gave, and stands in for the slow step. If it is empty, that is left out.
+        """
+        return self.prepare(torch.stack(list(images))[None], torch.stack(list(labels))[None], classes)
+
+    def learned_tensors(self, prepared: Prepared) -> dict[str, Tensor]:
+        """What `fit` took long to learn, and a saved segmenter should therefore keep."""
+        return {}
+
+    def examine(self, prepared: Prepared, tiles: Sequence[Tensor]) -> Finding:
+        """`predict` for one image, which is one tile or many."""
+
+        @torch.no_grad()
+        def logits(indices: Iterable[int]) -> Iterator[Tensor]:
+            views = (tiles[index] for index in indices)
+            for first in views:
+                more = min(MOST_TILES_AT_ONCE, self.backbone.compute.at_once(first)) - 1
+                yield from self.predict(prepared, torch.stack([first, *islice(views, more)]))
+
+        return Finding(logits)
 
     def features(self, images: Tensor) -> list[Tensor]:
         """images [N, 3, H, W] → one map [N, C, h, w] for each of the backbone's taps. Never change them in place.

@@ -1,5 +1,6 @@
 """The training-free method."""
 
-from hypercorr.methods.ridge.method import Ridge, Steps
+from hypercorr.methods.ridge.method import Effort, Ridge
+from hypercorr.methods.ridge.steps import Steps
 
-__all__ = ["Ridge", "Steps"]
+__all__ = ["Effort", "Ridge", "Steps"]

@@ -1,5 +1,6 @@
 """Structures finer than a token: a logistic regression on each pixel's local contrast and the tokens' coarse logit."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -7,7 +8,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from hypercorr.blocks import maps_at_once, slices
-from hypercorr.compute import Compute
 from hypercorr.labels import draw_evenly
 from hypercorr.methods.ridge.score_maps import CLASSES_AT_ONCE, resize
 
@@ -20,11 +20,12 @@ CONTRAST_INPUTS = 20
 TRUST_FROM, TRUST_FULLY = 0.15, 0.35
 
 
-class Lessons(NamedTuple):
-    """Which classes get a pixel classifier, and from which supports. Both are on the host."""
+class Lesson(NamedTuple):
+    """A view of a support."""
 
-    classes: Tensor  # [T], counted from 0
-    supports: Tensor  # [T, n]
+    image: Tensor  # [3, H, W] uint8
+    labels: Tensor  # [H, W]
+    coarse: Tensor  # [C, h, w], the tokens' logits
 
 
 class Detail(NamedTuple):
@@ -33,7 +34,7 @@ class Detail(NamedTuple):
     coefficients: Tensor  # [C, inputs]
     trust: Tensor  # [C], from 0 to 1
 
-    def of(self, classes: slice) -> "Detail":
+    def of(self, classes: Tensor) -> "Detail":
         return Detail(self.coefficients[classes], self.trust[classes])
 
 
@@ -43,31 +44,27 @@ class Samples(NamedTuple):
     weights: Tensor  # The pixels that each sample stands for.
 
 
-def fit_detail(
-    images: Tensor, labels: Tensor, lessons: Lessons, coarse: Tensor, classes: int, compute: Compute
-) -> Detail | None:
-    """images [K, 3, H, W], labels [K, H, W], and each lesson's coarse logits [T, n, h, w] → None if none is trusted."""
-    inputs, targets, weights = (
-        part.flatten(1, 2) for part in _gather(images, labels, lessons, coarse, classes, compute)
-    )
+def fit_detail(lessons: Sequence[Lesson], thin: Tensor) -> Detail | None:
+    """A classifier for each class that is thin [C], or None if none is trusted."""
+    taught = thin.nonzero()[:, 0].to(lessons[0].coarse.device)
+    samples = [_gather(lesson, taught, SAMPLES // len(lessons) + 1) for lesson in lessons]
+    inputs, targets, weights = (torch.cat(part, 1) for part in zip(*samples, strict=True))
     weights = weights / (weights * targets).sum(1, keepdim=True).clamp_min(1)
-    detail = Detail(inputs.new_zeros(classes, inputs.shape[2]), inputs.new_zeros(classes))
+    detail = Detail(inputs.new_zeros(len(thin), inputs.shape[2]), inputs.new_zeros(len(thin)))
     for block in slices(len(inputs), CLASSES_AT_ONCE):
         coefficients, loss = _logistic_regression(inputs[block], targets[block], weights[block])
         _, coarse_loss = _logistic_regression(inputs[block, :, :COARSE_INPUTS], targets[block], weights[block])
-        explained = 1 - loss / coarse_loss.clamp_min(1e-6)
-        taught = compute.move(lessons.classes[block])
-        detail.coefficients[taught] = coefficients
-        detail.trust[taught] = ((explained - TRUST_FROM) / (TRUST_FULLY - TRUST_FROM)).clamp(0, 1)
-    # On a GPU, asking would cost more than applying it.
-    return None if inputs.is_cpu and not detail.trust.any() else detail
+        explained = (1 - loss / coarse_loss.clamp_min(1e-6)) * targets[block].any(1)
+        detail.coefficients[taught[block]] = coefficients
+        detail.trust[taught[block]] = ((explained - TRUST_FROM) / (TRUST_FULLY - TRUST_FROM)).clamp(0, 1)
+    return detail if detail.trust.any() else None
 
 
 def add_detail(detail: Detail, contrast: Tensor, coarse: Tensor, logits: Tensor) -> Tensor:
-    """Move logits [C, H, W] towards the classifier's, for an image's `local_contrast` and coarse logits [C, h, w]."""
+    """Move logits [C, H, W] towards the classifier's, for an image's `local_contrast` and coarse logits [C, H, W]."""
     gain, bias = detail.coefficients[:, :COARSE_INPUTS].T[..., None, None]
     fine = torch.einsum("cf,fhw->chw", detail.coefficients[:, COARSE_INPUTS:], contrast)
-    return logits.lerp(gain * resize(coarse, logits.shape[1:]) + bias + fine, detail.trust[:, None, None])
+    return logits.lerp(gain * coarse + bias + fine, detail.trust[:, None, None])
 
 
 def local_contrast(image: Tensor) -> Tensor:
@@ -93,24 +90,15 @@ def _blur(maps: Tensor, step: int) -> Tensor:
     return blurred
 
 
-def _gather(
-    images: Tensor, labels: Tensor, lessons: Lessons, coarse: Tensor, classes: int, compute: Compute
-) -> Samples:
-    """→ samples [T, n, count], taken support by support."""
-    move, count = compute.move, SAMPLES // lessons.supports.shape[1] + 1
-    shape = (*lessons.supports.shape, count)
-    inputs = coarse.new_empty(*shape, COARSE_INPUTS + CONTRAST_INPUTS)
-    samples = Samples(inputs, coarse.new_empty(shape), coarse.new_empty(shape))
-    for shot in lessons.supports.unique().tolist():
-        contrast, shot_labels = local_contrast(move(images[shot]) / 255), move(labels[shot]).flatten()
-        labelled = (shot_labels <= classes).float()[None]
-        rows, places = (lessons.supports == shot).nonzero(as_tuple=True)
-        for block in slices(len(rows), maps_at_once(labels)):
-            where = move(rows[block]), move(places[block])
-            masks = shot_labels == move(lessons.classes[rows[block], None] + 1).to(labels.dtype)
-            for whole, part in zip(samples, _sample(contrast, coarse[where], masks, labelled, count), strict=True):
-                whole[where] = part
-    return samples
+def _gather(lesson: Lesson, classes: Tensor, count: int) -> Samples:
+    """→ samples [T, count] of each of these classes [T], which are counted from 0."""
+    contrast = local_contrast(lesson.image.to(classes.device).contiguous() / 255)
+    labels = lesson.labels.to(classes.device).flatten()
+    labelled = (labels <= len(lesson.coarse)).float()[None]
+    blocks = []
+    for block in classes.split(maps_at_once(contrast)):
+        blocks.append(_sample(contrast, lesson.coarse[block], labels == block[:, None] + 1, labelled, count))
+    return Samples(*(torch.cat(part) for part in zip(*blocks, strict=True)))
 
 
 def _sample(contrast: Tensor, coarse: Tensor, masks: Tensor, labelled: Tensor, count: int) -> Samples:

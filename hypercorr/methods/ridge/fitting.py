@@ -1,139 +1,127 @@
-"""What one episode's supports teach. However many they are, only a group of them is worked on at a time."""
+"""What one episode's supports teach. They go through the backbone a view at a time, so their number costs no memory."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from hypercorr.blocks import Joined, slices
-from hypercorr.compute import Compute
-from hypercorr.labels import draw_evenly, label_areas, label_perimeters, label_shares
-from hypercorr.methods.ridge.detail import Detail, Lessons, fit_detail
+from hypercorr.labels import label_areas, label_perimeters
+from hypercorr.methods.ridge.close_ups import choose_decoy_supports, plan_close_ups, plan_decoys
+from hypercorr.methods.ridge.detail import Detail, Lesson, fit_detail
+from hypercorr.methods.ridge.examples import Sample
+from hypercorr.methods.ridge.judging import Expectation, expect
 from hypercorr.methods.ridge.regression import Regression, regress
-from hypercorr.methods.ridge.score_maps import cut
+from hypercorr.methods.ridge.score_maps import find_cut
+from hypercorr.methods.ridge.steps import Steps
+from hypercorr.methods.ridge.tokens import Tokenizer
+from hypercorr.methods.ridge.views import View
 
-GROUP_BYTES = 160 * 2**20  # Of tokens: 26 supports at the default size, or 5 at the largest.
-KEPT_BYTES = 640 * 2**20  # Of tokens: 100 supports' at the default size. With more, the backbone runs twice on each.
-THIN_BELOW = 0.5  # A class is thin if it fills less than this share of its tokens.
-EXEMPLARS = 128  # Tokens of each class with which a query's are compared.
-DETAIL_SUPPORTS = 16  # A thin class's pixel classifier draws a fixed number of samples, from at most this many.
+GATHERED_TOKENS = 32_768  # From all overviews together, before the sample is drawn: 200 MB in float32.
+# The sample grows with the task. The fit's time grows with its cube, and is a few seconds at the most.
+BASE_SAMPLE, SAMPLE_PER_SUPPORT, SAMPLE_PER_CLASS, LARGEST_SAMPLE = 1280, 128, 32, 6144
+THIN = 0.25  # In the overview's tokens. A thinner class fills less than half of those that it touches.
+# Views from which the thin classes' pixel classifier learns. More are taken for a class that few of them show.
+LESSONS, LESSONS_OF_A_CLASS, MOST_LESSONS = 16, 12, 64
 
 
 class Fitted(NamedTuple):
-    """Its size does not depend on the number of supports."""
-
     regression: Regression
-    peak: Tensor  # [C], the highest score on the supports
-    exemplars: Tensor  # [C, EXEMPLARS, D], tokens of each class
-    thickness: Tensor  # [C], area over perimeter, in tokens
+    thickness: Tensor  # [C] on the host: area over perimeter, as a share of the image's side
     shots: int
+    size: int  # of an overview
     detail: Detail | None
+    expected: Expectation
 
 
-class SupportTokens:
-    """The tokens of images [K, 3, H, W], in groups. `extract` takes images to tokens [k, h, w, D]."""
+class SupportView(NamedTuple):
+    support: int
+    image: Tensor  # [3, H, W]
+    labels: Tensor  # [H, W]
+    tokens: Tensor  # [h, w, D]
 
-    def __init__(self, images: Tensor, extract: Callable[[Tensor], Tensor], at_once: int) -> None:
-        self.images, self.extract, self.at_once = images, extract, at_once
-        self.first = extract(images[:at_once])
-        self.grid, self.width = self.first.shape[1:3], self.first.shape[3]
-        image_bytes = self.first[0].nbytes
-        self.groups = slices(len(images), max(len(self.first), GROUP_BYTES // image_bytes))
-        self.all_fit = len(images) * image_bytes <= KEPT_BYTES
-        self.kept: dict[int, Tensor] = {}
-
-    def __iter__(self) -> Iterator[tuple[slice, Tensor]]:
-        """→ which supports each group has, and their tokens [k, h, w, D]."""
-        for index, group in enumerate(self.groups):
-            tokens = self.kept[index] if index in self.kept else self._extract_group(group)
-            if self.all_fit:
-                self.kept[index] = tokens
-            yield group, tokens
-
-    def _extract_group(self, group: slice) -> Tensor:
-        images = self.images[group]
-        tokens = Joined(len(images))
-        for part in slices(len(images), self.at_once):
-            tokens.add(self.first if group.start + part.start == 0 else self.extract(images[part]))
-        return tokens.whole()
+    def sample(self, classes: int) -> Sample:
+        return Sample.of_view(self.tokens, self.labels, classes, self.support)
 
 
 def fit(
-    tokens: SupportTokens, labels: Tensor, classes: int, compute: Compute, *, detail: bool, adapt_level: bool
+    images: Sequence[Tensor], labels: Sequence[Tensor], classes: int, size: int, tokenizer: Tokenizer, steps: Steps
 ) -> Fitted:
-    """labels [K, H, W]. They are measured on the host, where they usually arrive, which leaves a GPU running."""
-    labels, move = labels.cpu(), compute.move
+    """images [3, H, W] and their labels [H, W], of any shapes, on the host."""
 
-    def shares_of(group: slice) -> Tensor:
-        """→ [1 + C, k·h·w]"""
-        return label_shares(labels[group], classes, tokens.grid).transpose(0, 1).flatten(1)
+    def see(support: int, view: View) -> SupportView:
+        image = view.of_image(images[support])
+        return SupportView(support, image, view.of_labels(labels[support]), tokenizer(image[None])[0])
 
-    coverage, fullness = torch.zeros(1 + classes), torch.zeros(classes, len(tokens.groups))
-    for index, group in enumerate(tokens.groups):
-        last_shares = shares_of(group)
-        coverage += last_shares.sum(1)
-        fullness[:, index] = last_shares[1:].square().sum(1)
-    exemplars = Exemplars(fullness, tokens.width, compute)
+    outlines = torch.stack([measure_outlines(each, classes) for each in labels])
+    thickness = outlines[:, 0].sum(0) / outlines[:, 1].sum(0).clamp_min(1e-9)
+    decoy_supports = choose_decoy_supports(outlines)
 
-    def examples() -> Iterator[tuple[Tensor, Tensor]]:
-        for index, (group, group_tokens) in enumerate(tokens):
-            shares = last_shares if group == tokens.groups[-1] else shares_of(group)
-            exemplars.draw(index, group_tokens.flatten(0, 2), shares[1:].square())
-            yield group_tokens.flatten(0, 2), move(shares).T
+    samples, mean_tokens, with_decoys, lessons = [], [], [], Lessons(classes)
+    for support, each in enumerate(labels):
+        overview = see(support, View.overview(each.shape, size))
+        samples.append(overview.sample(classes).thin_out(GATHERED_TOKENS // len(labels)))
+        mean_tokens.append(overview.tokens.float().mean((0, 1)))
+        lessons.offer(overview)
+        if support in decoy_supports:
+            with_decoys.append(overview)
+    thin = (thickness > 0) & (thickness * math.sqrt(overview.tokens[..., 0].numel()) < THIN) & steps.detail
 
-    # The penalty shrinks with the number of supports, until it no longer covers bfloat16's rounding.
-    dtype = compute.dtype if len(tokens.groups) == 1 else torch.float32
-    regression = regress(examples(), move(coverage), len(labels) * tokens.grid.numel(), len(labels), dtype)
+    if steps.look_closer:
+        prototypes = find_prototypes(Sample.join(samples))
+        for seen in with_decoys:
+            grid, shape = seen.tokens.shape[:2], labels[seen.support].shape
+            for window in plan_decoys(seen.sample(classes), grid, prototypes, thickness, shape):
+                samples.append(see(seen.support, View.close_up(window, size)).sample(classes))
+        windows = plan_close_ups(labels, outlines, thickness)
+        lessons = Lessons(classes) if windows else lessons
+        for support, window in windows:
+            close_up = see(support, View.close_up(window, size))
+            samples.append(close_up.sample(classes))
+            lessons.offer(close_up)
 
-    areas = label_areas(labels, classes)
-    thin = (fullness.sum(1) < THIN_BELOW * coverage[1:]) & detail
-    lessons = choose_lessons(areas, thin)
-    peak, scores, rivals = score_supports(regression, tokens, lessons, compute)
-    pixel_classifier = None
-    if thin.any():
-        # One cut for a class's supports side by side, since some may lack it.
-        coarse = cut(scores.flatten(1, 2), rivals.flatten(1, 2), adapt_level).view_as(scores)
-        pixel_classifier = fit_detail(tokens.images, labels, lessons, coarse, classes, compute)
-    thickness = areas.sum(0) / (label_perimeters(labels, classes) + 1) * tokens.grid[0] / labels.shape[1]
-    return Fitted(regression, peak, exemplars.tokens, move(thickness), len(labels), pixel_classifier)
-
-
-class Exemplars:
-    """Tokens of each class, drawn from each group in proportion to the class's `fullness` [C, groups] there."""
-
-    def __init__(self, fullness: Tensor, width: int, compute: Compute) -> None:
-        self.move = compute.move
-        # Shuffled, so that the places that one group fills are spread over all of its own draw.
-        shuffle = torch.randperm(EXEMPLARS, generator=torch.Generator().manual_seed(0))
-        self.sources = draw_evenly(fullness, EXEMPLARS)[:, shuffle]
-        self.tokens = torch.empty(len(fullness), EXEMPLARS, width, dtype=compute.dtype, device=compute.device)
-
-    def draw(self, group: int, tokens: Tensor, density: Tensor) -> None:
-        """Fill the places that fall to a group, from its tokens [n, D] and each class's density [C, n] on them."""
-        places = (self.sources == group).flatten().nonzero()[:, 0]
-        drawn = draw_evenly(density, EXEMPLARS).flatten()[places]
-        self.tokens.flatten(0, 1)[self.move(places)] = tokens[self.move(drawn)].to(self.tokens.dtype)
+    wanted = BASE_SAMPLE + SAMPLE_PER_SUPPORT * len(images) + SAMPLE_PER_CLASS * classes
+    sample = Sample.join(samples).thin_out(min(wanted, LARGEST_SAMPLE))
+    if not len(sample.tokens):  # With nothing labelled, all is background.
+        sample = overview._replace(labels=torch.zeros_like(overview.labels)).sample(classes)
+    regression, recall = regress(sample, len(images))
+    detail = lessons.teach(regression, thin, steps) if thin.any() else None
+    return Fitted(regression, thickness, len(images), size, detail, expect(sample, recall, torch.stack(mean_tokens)))
 
 
-def choose_lessons(areas: Tensor, thin: Tensor) -> Lessons:
-    """For each class that is thin [C], the supports that show most of it, by their areas [K, C]."""
-    largest = areas.T[thin].argsort(dim=1, descending=True, stable=True)[:, :DETAIL_SUPPORTS]
-    return Lessons(thin.nonzero()[:, 0], largest.sort(dim=1).values)
+def measure_outlines(labels: Tensor, classes: int) -> Tensor:
+    """labels [H, W] → [2, C]: each class's area and perimeter, in an image whose area is 1."""
+    side = math.sqrt(labels.numel())
+    areas = label_areas(labels[None], classes)[0]
+    return torch.stack([areas / side**2, (label_perimeters(labels[None], classes) + (areas > 0)) / side])
 
 
-def score_supports(
-    regression: Regression, tokens: SupportTokens, lessons: Lessons, compute: Compute
-) -> tuple[Tensor, Tensor, Tensor]:
-    """→ each class's peak [C]; then for each lesson its class's scores and any class's best, both [T, n, h, w]."""
-    peaks = []
-    own, best = torch.empty(2, *lessons.supports.shape, *tokens.grid, device=compute.device)
-    for group, group_tokens in tokens:
-        scores = regression.scores(group_tokens)
-        peaks.append(scores.amax((0, 2, 3)))
-        rows, places = ((group.start <= lessons.supports) & (lessons.supports < group.stop)).nonzero(as_tuple=True)
-        shots = compute.move(lessons.supports[rows, places] - group.start)
-        where = compute.move(rows), compute.move(places)
-        own[where] = scores[shots, compute.move(lessons.classes[rows])]
-        best[where] = scores.amax(1)[shots]
-    return torch.stack(peaks).amax(0), own, best
+def find_prototypes(sample: Sample) -> Tensor:
+    """→ [C, D]: the way from the mean token to each class's."""
+    tokens, weights = sample.tokens.float(), sample.shares * sample.counts[:, None]
+    return F.normalize(weights[:, 1:], p=1, dim=0).T @ tokens - F.normalize(weights.sum(1), p=1, dim=0) @ tokens
+
+
+class Lessons:
+    """Keeps a bounded number of the supports' views for the pixel classifier."""
+
+    def __init__(self, classes: int) -> None:
+        self.views: list[SupportView] = []
+        self.counts = torch.zeros(classes)
+
+    def offer(self, view: SupportView) -> None:
+        shown = label_areas(view.labels[None], len(self.counts))[0] > 0
+        # With many classes, each can have only a few.
+        enough = min(LESSONS_OF_A_CLASS, max(1, MOST_LESSONS // len(self.counts)))
+        if len(self.views) < (MOST_LESSONS if (self.counts[shown] < enough).any() else LESSONS):
+            self.views.append(view)
+            self.counts += shown
+
+    def teach(self, regression: Regression, thin: Tensor, steps: Steps) -> Detail | None:
+        """One cut serves all the views, since some may lack a class."""
+        scores = [regression.compare(view.tokens).scores for view in self.views]
+        cut = find_cut(scores, steps.adapt_level)
+        pairs = zip(self.views, scores, strict=True)
+        return fit_detail([Lesson(view.image, view.labels, cut.logits(each)) for view, each in pairs], thin)

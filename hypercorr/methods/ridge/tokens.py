@@ -1,6 +1,6 @@
 """One unit vector for each patch of an image, from the feature maps of any backbone."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import torch
 from torch import Tensor
@@ -14,6 +14,20 @@ PROBES, PROBE_SIZE = 4, 224  # Images of noise. Their mean holds position and li
 PROBE_REGIONS = 6  # To a side. Averaging over regions leaves only what varies slowly.
 POSITION_RANK = 24  # The most directions that are removed,
 CHANNELS_PER_DIRECTION = 64  # and fewer from a narrow backbone, which has none to spare.
+
+
+class Tokenizer:
+    """Takes images [N, 3, H, W] to unit tokens [N, h, w, D], in the backbone's precision."""
+
+    def __init__(self, backbone: Backbone, remove_position: bool) -> None:
+        self.backbone, self.remove_position = backbone, remove_position
+
+    def __call__(self, images: Tensor) -> Tensor:
+        return extract_tokens(self.backbone, images, self.position).to(self.backbone.dtype)
+
+    @cached_property
+    def position(self) -> Tensor | None:
+        return position_directions(self.backbone) if self.remove_position else None
 
 
 def extract_tokens(backbone: Backbone, images: Tensor, without: Tensor | None = None) -> Tensor:

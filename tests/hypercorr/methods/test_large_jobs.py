@@ -15,7 +15,7 @@ from hypercorr.errors import ModelError
 from hypercorr.labels import IGNORE, label_perimeters, label_shares
 from hypercorr.methods import METHODS
 from hypercorr.methods.correlation import conv4d, patnet, supports
-from hypercorr.methods.ridge import Steps, fitting
+from hypercorr.methods.ridge import fitting
 from tests.helpers import colour_backbone, overlap, relative_error, run
 
 SIZE = 64
@@ -50,25 +50,26 @@ def test_labels_measure_as_their_one_hot_maps_do(seed, height, width, cells, cla
     assert torch.equal(label_perimeters(labels, classes), sides)
 
 
-@pytest.mark.parametrize("kept_bytes", [0, 2**30])
-def test_ridge_in_groups_is_ridge_in_one_piece(kept_bytes, monkeypatch):
-    method, (images, labels) = build("ridge", steps=Steps(follow_scale=False)), bands(7, 3, 2)
+def test_ridge_in_blocks_is_ridge_in_one_piece(monkeypatch):
+    method, (images, labels) = build("ridge"), bands(7, 3, 2)
     labels[0, 0] = IGNORE
-    (whole,) = method.prepare(images, labels, 3)
-    expected = method.predict([whole], images[0, 1:3])
-    monkeypatch.setattr(fitting, "GROUP_BYTES", 1)
-    monkeypatch.setattr(fitting, "KEPT_BYTES", kept_bytes)
+    expected = run(method, images, labels, images[0, 1:3], classes=3)
     monkeypatch.setattr(blocks, "PIXELS_AT_ONCE", 1)
-    (grouped,) = method.prepare(images, labels, 3)
-    assert relative_error(grouped.exemplars.mean(1), whole.exemplars.mean(1)) < 0.05
-    assert relative_error(method.predict([grouped], images[0, 1:3]), expected) < 5e-3
+    assert relative_error(run(method, images, labels, images[0, 1:3], classes=3), expected) < 5e-3
+
+
+def test_a_small_sample_of_tokens_keeps_every_class(monkeypatch):
+    monkeypatch.setattr(fitting, "GATHERED_TOKENS", 100)
+    monkeypatch.setattr(fitting, "LARGEST_SAMPLE", 80)
+    images, labels = bands(12, 6, 2)
+    predicted = run(build("ridge"), images, labels, images[0, :3], classes=6).argmax(1)
+    assert all(overlap(predicted == label, labels[0, :3] == label) > 0.8 for label in range(1, 7))
 
 
 def test_each_thin_class_is_learned_from_the_supports_that_show_it(monkeypatch):
-    monkeypatch.setattr(fitting, "DETAIL_SUPPORTS", 2)
-    monkeypatch.setattr(fitting, "GROUP_BYTES", 1)
+    monkeypatch.setattr(fitting, "LESSONS", 1)
     images, labels = bands(9, 3, 1, thickness=1)
-    predicted = run(build("ridge"), images, labels, images[0, :3], classes=3).argmax(1)
+    predicted = run(build("ridge", effort="fast"), images, labels, images[0, :3], classes=3).argmax(1)
     assert all(overlap(predicted == label, labels[0, :3] == label) > 0.9 for label in (1, 2, 3))
 
 
@@ -103,7 +104,8 @@ class LargestTensor(TorchDispatchMode):
 
 @pytest.mark.parametrize("name", METHODS)
 @torch.no_grad()
-def test_fitting_never_makes_a_map_for_every_class(name):
+def test_fitting_never_makes_a_map_for_every_class(name, monkeypatch):
+    monkeypatch.setattr(fitting, "LARGEST_SAMPLE", 2048)  # Ridge's kernel has this side, whatever the job.
     method, (images, labels) = build(name), bands(127, 254, 2)
     with LargestTensor() as largest:
         method.prepare(images, labels, 254)

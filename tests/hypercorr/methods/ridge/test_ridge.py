@@ -143,13 +143,13 @@ def test_episodes_and_queries_do_not_affect_each_other():
 def test_level_follows_scores_that_have_shrunk():
     scores = torch.zeros(1, 16, 16)
     scores[:, 4:12, 4:12] = 0.3
-    assert torch.equal(scores > steepest_level(scores), scores > 0)
+    assert torch.equal(scores > steepest_level([scores]), scores > 0)
 
 
 def test_level_moves_to_the_steep_edge():
     scores = torch.zeros(1, 32, 32)
     scores[:, 4:28, 4:28] = torch.linspace(0.42, 1, 24)
-    assert torch.equal(scores > steepest_level(scores), scores > 0)
+    assert torch.equal(scores > steepest_level([scores]), scores > 0)
 
 
 def test_position_is_removed_from_tokens():
