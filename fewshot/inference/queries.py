@@ -57,7 +57,10 @@ def read_ahead(
             while pending and sum(pixels) + needed > PIXELS_IN_HAND:
                 yield take_oldest()
             if needed > PIXELS_IN_HAND:
-                yield read(source)  # Memory that another thread has freed is not reused by this one.
+                # Memory that another thread has freed is not reused by this one. An array makes way for its copy.
+                source = (query := read(source)).image
+                yield query
+                del query
             else:
                 pending.append(pool.submit(read, source))
                 pixels.append(needed)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -86,16 +87,16 @@ def segment_group(
             return error
         return Query(file, image_hash, predictor.support_label(image)), image
 
-    def readable_images() -> Iterator[np.ndarray]:
-        for outcome in prefetch(read, files, workers):
-            if isinstance(outcome, InputError):
-                on_unreadable(outcome)
-            else:
-                query, image = outcome
-                in_network.append(query)
-                yield image
+    def admit(outcome: tuple[Query, np.ndarray] | InputError) -> np.ndarray | None:
+        if isinstance(outcome, InputError):
+            on_unreadable(outcome)
+            return None
+        in_network.append(outcome[0])
+        return outcome[1]
 
-    predicted = ((in_network.popleft(), prediction) for prediction in predictor.stream(readable_images()))
+    # A loop's variables would hold each image beside the predictor's copy of it.
+    images: Any = filter(lambda image: image is not None, map(admit, prefetch(read, files, workers)))
+    predicted = ((in_network.popleft(), prediction) for prediction in predictor.stream(images))
     return prefetch(lambda pair: encode(*pair), predicted, workers)
 
 
