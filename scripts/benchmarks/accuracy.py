@@ -1,4 +1,4 @@
-"""Accuracy of the default method, on the half of each data set that took no part in choosing its settings."""
+"""The mIoU of any method on the benchmarks' samples, and how often it finds a class that is absent."""
 
 import tempfile
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from episodes.catalog import open_dataset
 from episodes.dataset import Dataset
 from episodes.sampling.loader import Loader
 from episodes.sampling.sampler import Sampler, with_enough_images
-from fewshot.evaluation.scoring import score_episodes
+from fewshot.evaluation.scoring import predict_mask, score_episodes
 from fewshot.models.build import build_model
 from fewshot.models.feature_cache import FeatureCache
 from fewshot.models.model import Model
@@ -55,9 +55,8 @@ def absent_class_areas(model: Model, loader: Loader, dataset: Dataset, shots: in
     for episode in Sampler(dataset, shots, seed=1).take(2 * count):
         others = [sample for sample in dataset.samples if episode.class_name not in sample.classes]
         if others:
-            batch = loader.batch([replace(episode, query=others[random.integers(len(others))])])
-            logits = model.method.predict(model.method.prepare(batch.supports, batch.support_masks), batch.queries)
-            yield logits.argmax(dim=1).float().mean().item()
+            members = loader.members(replace(episode, query=others[random.integers(len(others))]))
+            yield predict_mask(model.method, members).float().mean().item()
 
 
 def main() -> None:
@@ -68,7 +67,7 @@ def main() -> None:
     print("| domain | shots | mIoU | all foreground | absent class: empty | under 1% |\n" + "|---" * 6 + "|")
     for domain in settings.domains:
         images = len(reporting_half(domain, settings.datapath, 1).samples)
-        loader = Loader(model.architecture.size, BENCHMARK_SIZE, memory=10**9)
+        loader = Loader(model.architecture.size, BENCHMARK_SIZE, memory=10**9, most_pixels=model.method.most_pixels)
         with tempfile.TemporaryDirectory() as folder:
             backbone = model.method.backbone
             if backbone.device.type == "cpu":

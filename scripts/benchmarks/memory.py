@@ -41,8 +41,8 @@ class Case:
 
 
 CASES = {
-    "ridge": Case("ridge", 100, 254, 254, 448),
-    "ridge-tiles": Case("ridge", 800, 254, 254, 448),
+    "ridge": Case("ridge", 100, 254, 254, 392),
+    "ridge-tiles": Case("ridge", 800, 254, 254, 392),
     "ridge-1024": Case("ridge", 100, 254, 254, 1024),
     "patnet": Case("patnet", 100, 254, 3, 400, "support"),
     "patnet-tiles": Case("patnet", 800, 254, 1, 400, "support"),
@@ -86,6 +86,7 @@ def measure(case: Case, precision: str) -> tuple[float, str]:
     network = StandIn(DINOV2_SMALL if case.method == "ridge" else RESNET50)
     backbone = Backbone(network, compute=Compute.choose("cpu", precision))
     method = METHODS[case.method](backbone).eval().with_adaptation(ADAPTATIONS[case.tfi]())
+    method.adjust_to_size(case.size, case.size)
     images, labels = stripes(case)
     started = time.process_time()
     try:

@@ -14,8 +14,8 @@ from hypercorr.methods.ridge.steps import Steps
 from hypercorr.methods.ridge.views import Mosaic, View
 from hypercorr.methods.ridge.windows import Window
 
-MOST_PIXELS = 1024**2  # Of the logits that close-ups are drawn on,
-MOST_LOGITS = 2**25  # and of those of all classes together.
+MOST_PIXELS = 1024**2  # Of one class's logits,
+MOST_LOGITS = 2**26  # and of those of all classes together.
 OUT_OF_REACH = -3  # No step lifts a class whose logits in a view are all below this.
 COLOUR_WEIGHT = 0.4  # Neighbouring pixels are not independent, so their colour's evidence is discounted.
 FAINT = 1e-4  # The weight of the tokens' logits, which only count where no close-up lies.
@@ -24,9 +24,10 @@ FAINT = 1e-4  # The weight of the tokens' logits, which only count where no clos
 def draw(coarse: Tensor, image: Tensor, views: list[View], detail: Detail | None, steps: Steps) -> Tensor:
     """coarse [C, h, w] and image [3, H, W] → logits [C, H', W'] that span the image, as fine as the views allow."""
     shape = image.shape[1:]
+    most_pixels = min(MOST_PIXELS, MOST_LOGITS // len(coarse))
+    views = [view.within(most_pixels) for view in views]
     if views[0].window == Window.whole(shape):
         return draw_view(coarse, views[0].of_image(image), detail, steps)
-    most_pixels = min(MOST_PIXELS, MOST_LOGITS // len(coarse))
     scale = min(1, views[0].shape[0] / max(views[0].window.shape), math.sqrt(most_pixels / shape.numel()))
     mosaic = Mosaic(resize(coarse, [max(1, round(side * scale)) for side in shape]), shape, FAINT)
     for view in views:

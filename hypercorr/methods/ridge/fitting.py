@@ -20,11 +20,13 @@ from hypercorr.methods.ridge.tokens import Tokenizer
 from hypercorr.methods.ridge.views import View
 
 GATHERED_TOKENS = 32_768  # From all overviews together, before the sample is drawn: 200 MB in float32.
+CLOSE_UP_TOKENS = 512  # From each close-up, which is all of them at the default size.
 # The sample grows with the task. The fit's time grows with its cube, and is a few seconds at the most.
 BASE_SAMPLE, SAMPLE_PER_SUPPORT, SAMPLE_PER_CLASS, LARGEST_SAMPLE = 1280, 128, 32, 6144
 THIN = 0.25  # In the overview's tokens. A thinner class fills less than half of those that it touches.
 # Views from which the thin classes' pixel classifier learns. More are taken for a class that few of them show.
 LESSONS, LESSONS_OF_A_CLASS, MOST_LESSONS = 16, 12, 64
+LESSON_TOKENS = 2**16  # In all of them together, which only a large size reaches.
 
 
 class Fitted(NamedTuple):
@@ -74,12 +76,12 @@ def fit(
         for seen in with_decoys:
             grid, shape = seen.tokens.shape[:2], labels[seen.support].shape
             for window in plan_decoys(seen.sample(classes), grid, prototypes, thickness, shape):
-                samples.append(see(seen.support, View.close_up(window, size)).sample(classes))
+                samples.append(see(seen.support, View.close_up(window, size)).sample(classes).thin_out(CLOSE_UP_TOKENS))
         windows = plan_close_ups(labels, outlines, thickness)
         lessons = Lessons(classes) if windows else lessons
         for support, window in windows:
             close_up = see(support, View.close_up(window, size))
-            samples.append(close_up.sample(classes))
+            samples.append(close_up.sample(classes).thin_out(CLOSE_UP_TOKENS))
             lessons.offer(close_up)
 
     wanted = BASE_SAMPLE + SAMPLE_PER_SUPPORT * len(images) + SAMPLE_PER_CLASS * classes
@@ -115,7 +117,8 @@ class Lessons:
         shown = label_areas(view.labels[None], len(self.counts))[0] > 0
         # With many classes, each can have only a few.
         enough = min(LESSONS_OF_A_CLASS, max(1, MOST_LESSONS // len(self.counts)))
-        if len(self.views) < (MOST_LESSONS if (self.counts[shown] < enough).any() else LESSONS):
+        wanted = MOST_LESSONS if (self.counts[shown] < enough).any() else LESSONS
+        if len(self.views) < min(wanted, LESSON_TOKENS / view.tokens[..., 0].numel()):
             self.views.append(view)
             self.counts += shown
 

@@ -33,6 +33,10 @@ class View(NamedTuple):
         side = _whole_patches(CLOSE_UP * size)
         return cls(window, (side, side))
 
+    def within(self, most_pixels: int) -> "View":
+        scale = min(1, math.sqrt(most_pixels / math.prod(self.shape)))
+        return View(self.window, (round(self.shape[0] * scale), round(self.shape[1] * scale)))
+
     def of_image(self, image: Tensor) -> Tensor:
         """image [3, H, W] uint8 on the host → [3, *shape]."""
         return F.interpolate(self.window.crop(image)[None], self.shape, mode="bilinear", antialias=True)[0]
