@@ -24,6 +24,7 @@ CLEAR_PEAK = 0.75  # A scene is cut as are the tiles whose peaks reach this shar
 UNFAMILIAR_DISTANCE, DISTANCE_FOR_ONE_SUPPORT = 0.56, 0.14
 # A logistic regression of the true IoU on a mask's stability and its mean score.
 QUALITY_OFFSET, STABILITY_WEIGHT, SCORE_WEIGHT = -2.6, 3.4, 1.8
+UNFAMILIAR_QUALITY = 0.5  # A crisp mask says little on an image that may be of another kind altogether.
 SURE = 1.0  # Stability is the IoU of the masks that are cut at this logit and at its negative.
 SAMPLING_STEP = 3  # In pixels. It is measured on a sample of them, which takes a ninth of the time.
 
@@ -107,4 +108,4 @@ def estimate_quality(logits: Tensor, signs: Signs, verdict: Verdict) -> float:
         return float((1 - verdict.evidence.max()).clamp(0, 1))
     stability = sure / (won + nearly_won).clamp_min(1)
     quality = (QUALITY_OFFSET + STABILITY_WEIGHT * stability + SCORE_WEIGHT * signs.mean_score).sigmoid()
-    return float(quality[won > 0].mean())
+    return float(quality[won > 0].mean()) * (UNFAMILIAR_QUALITY if verdict.unfamiliar else 1)
