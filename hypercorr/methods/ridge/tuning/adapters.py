@@ -1,7 +1,6 @@
 """Low-rank updates (LoRA) to a backbone's linear layers. They are added to each call, so the backbone never changes."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -35,7 +34,7 @@ class Adapters(nn.Module):
         if not self.places:
             return backbone.extract(images)
         with backbone.compute.running(), _Adapted(self):
-            return backbone._run(partial(backbone.maps, taps=backbone.taps), images)
+            return backbone.run_network(images)
 
     def apply_layer(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         """`F.linear`, with the update of the layer that owns `weight`."""
