@@ -27,6 +27,8 @@ CHECKED_SUPPORTS = 10
 def segment(settings: SegmentSettings) -> None:
     if is_packed_name(settings.support):
         raise InputError(f"{settings.support} is packed data. Give --support the labelled images themselves.")
+    if (settings.partial or settings.drawn) and is_saved(settings.support):
+        raise InputError(f"{settings.support} is fitted already. Leave --partial and --drawn out.")
     with open_run_folder(kinds.SEGMENT, settings.out, resume=settings.resume, overwrite=settings.overwrite) as folder:
         annotated = None if is_saved(settings.support) else read_supports(settings.support, settings.label_options)
         weights = [path for path in (settings.load, settings.backbone_weights) if path]
@@ -39,7 +41,7 @@ def segment(settings: SegmentSettings) -> None:
         if folder.resumed and settings.size is None:  # The default may have changed since it began.
             settings = replace(settings, size=folder.resumed.made_with.get("size"))
         if annotated:
-            segmenter = Segmenter.from_settings(settings).fit(annotated)
+            segmenter = Segmenter.from_settings(settings).fit(annotated, partial=settings.partial, drawn=settings.drawn)
         else:
             segmenter = Segmenter.from_saved(settings.support, settings)
         say("\n".join(segmenter.describe_supports()))
@@ -55,6 +57,8 @@ def segment(settings: SegmentSettings) -> None:
             segmenter.save(settings.save)
         if not folder.resumed:
             say("\n".join(describe_check(segmenter.check(most=CHECKED_SUPPORTS))))
+            if fitted["partial"]:
+                say("  Only what the partial labels say is scored, so false alarms elsewhere are not counted.")
         predictor = Predictor(
             legend=segmenter.legend,
             stream=segmenter.stream,
@@ -108,5 +112,7 @@ def describe(fitted: Checkpoint) -> dict[str, Any]:
         "combine": built.options.get("combine", "vote"),
         "effort": None if effort == "normal" else effort,
         "tile": saved["tile"],
+        "partial": "drawing" in saved,
+        "drawn": saved.get("drawing"),
         "support": digest(supports, json.dumps({"legend": legend, "shape": saved["shape"], "tile": saved["tile"]})),
     }

@@ -13,6 +13,7 @@ from torch import Tensor
 from fewshot.inference.blocks import Window
 from fewshot.inference.labellings import from_logits
 from fewshot.inference.legend import Legend
+from fewshot.inference.likeness import Seen, see
 from fewshot.inference.logits import Patch
 from fewshot.inference.prediction import Prediction
 from fewshot.inference.queries import DecodedQuery
@@ -55,6 +56,12 @@ class PreparedMethod:
         images, labels = ([part[view] for view in views] for part in self.pictures)
         with self._keeping_features():
             return self.method.fit(images, labels, len(self.legend.names), learned={})
+
+    def see(self, view: int) -> Seen:
+        """The tokens of one of the supports' views, from the features that the fit left."""
+        image, labels = (part[view] for part in self.pictures)
+        with self._keeping_features():
+            return see(self.method, image, labels, self.size, len(self.legend.names))
 
     def view(self, image: np.ndarray) -> Tensor:
         """An H×W×3 image as the method takes it."""

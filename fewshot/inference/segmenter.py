@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, get_args, overload
 
 import numpy as np
 from torch import Tensor, nn
@@ -22,14 +22,19 @@ from fewshot.inference.checking import check_supports
 from fewshot.inference.labellings import Drawn
 from fewshot.inference.legend import Legend
 from fewshot.inference.originals import find_original
+from fewshot.inference.outlines import are_outlines
+from fewshot.inference.partial import PartlyTaught
 from fewshot.inference.prediction import Prediction
 from fewshot.inference.prepared import PreparedMethod
 from fewshot.inference.queries import DecodedQuery, as_many, is_one_image, read_ahead, take_batch
 from fewshot.inference.saving import pack_supports, unpack_supports
 from fewshot.inference.supports import Names, Supports, from_annotated, from_pairs, read_supports
+from fewshot.inference.unfinished import describe_unfinished, find_unfinished
 from fewshot.models.build import build_model
 from fewshot.models.plugins import NO_OWN_CODE, OwnCode
+from fewshot.runs.console import say
 from fewshot.settings import SegmenterSettings
+from fewshot.settings.segment import Drawing
 from hypercorr.normalizers import Factory
 
 PathLike = str | os.PathLike
@@ -99,6 +104,8 @@ class Segmenter:
         background: str | int | None = None,
         mask_values: MaskValues | None = None,
         unannotated_as_background: bool = False,
+        partial: bool = False,
+        drawn: Drawing | None = None,
     ) -> "Segmenter":
         """Replace the supports: images and their masks, or one path to a labelled folder, LabelMe or COCO files.
 
@@ -108,7 +115,14 @@ class Segmenter:
             background: the background's value, such as 255, or its colour, such as "white" or "#440154".
             mask_values: "classes" if each value in a mask is a class, "objects" if it numbers one object.
             unannotated_as_background: teach images that an export lists with no annotation as background.
+            partial: what is not drawn is unknown, not background. For scribbles, or a few objects of many.
+            drawn: what partial labels are. "outlines" have background just outside them. "samples" do not, and with
+                several classes every pixel then gets one. By default it is told from the images' edges.
         """
+        if drawn not in (None, *get_args(Drawing)):
+            raise InputError(f"Unknown {spell_option('drawn', drawn)}. Choose from: {', '.join(get_args(Drawing))}.")
+        if drawn and not partial:
+            raise InputError(f"{spell_option('drawn')} describes partial labels. Add {spell_option('partial', True)}.")
         options = LabelOptions(
             ignore_index=ignore_index,
             background=None if background is None else str(background),
@@ -123,9 +137,13 @@ class Segmenter:
             labelled = from_annotated(read_supports(Path(images), options))
         else:
             raise InputError("Give fit a mask for each image, or just the path of a folder or file of labelled images.")
-        return self._prepare(
-            Supports.read(labelled, self.model.architecture.size, self.tile, self.model.method.most_pixels)
-        )
+        supports = Supports.read(labelled, self.model.architecture.size, self.tile, self.model.method.most_pixels)
+        if partial:
+            drawn = drawn or ("outlines" if are_outlines(supports.views.in_own_shape()) else "samples")
+        self._prepare(replace(supports, drawing=drawn))
+        if not partial and (unfinished := find_unfinished(self._require_fitted().prepared)):
+            say(describe_unfinished(unfinished))
+        return self
 
     @property
     def legend(self) -> Legend:
@@ -146,12 +164,16 @@ class Segmenter:
 
         A class that no other support shows is scored on a turned and shrunken copy, which is an easier test.
         "thorough" is scored without its fine-tuning. `most` limits the check to the first supports.
+        Of partial labels, only the drawn pixels and the background just outside outlines are scored.
         """
         return check_supports(self._require_fitted().prepared, most)
 
     def support_label(self, image: np.ndarray) -> Prediction | None:
-        """If these H×W×3 uint8 pixels are a support's, its own label, with the ignored pixels still marked."""
-        original = find_original(image, self._supports.originals)
+        """If these H×W×3 uint8 pixels are a support's, its own label, with the ignored pixels still marked.
+
+        A partial label is not given: `predict` completes it.
+        """
+        original = None if self._supports.drawing else find_original(image, self._supports.originals)
         if original is None:
             return None
         return Prediction(image, Drawn(original.unpack_labels(), self.legend), self.legend)
@@ -212,7 +234,11 @@ class Segmenter:
             raise InputError(f"{path} is damaged: {error}") from error
 
     def _prepare(self, supports: Supports, learned: dict[str, Tensor] | None = None) -> "Segmenter":
-        self._fitted = Fit(supports, PreparedMethod(self.model.method, supports.views, supports.legend, learned))
+        method, views, legend = self.model.method, supports.views, supports.legend
+        if supports.drawing:
+            self._fitted = Fit(supports, PartlyTaught(method, views, legend, supports.drawing, learned))
+        else:
+            self._fitted = Fit(supports, PreparedMethod(method, views, legend, learned))
         return self
 
     def _require_fitted(self) -> Fit:
@@ -229,7 +255,18 @@ class Segmenter:
         return DecodedQuery(image, self._require_fitted().prepared.view(image))
 
     def _segment(self, batch: list[DecodedQuery]) -> list[Prediction]:
-        return self._require_fitted().prepared.predict(batch, self.tile)
+        predictions = self._require_fitted().prepared.predict(batch, self.tile)
+        if not self._supports.drawing:
+            return predictions
+        return [self._keep_drawn(query.image, each) for query, each in zip(batch, predictions, strict=True)]
+
+    def _keep_drawn(self, image: np.ndarray, prediction: Prediction) -> Prediction:
+        """A partly labelled support keeps its drawn and ignored pixels, and is predicted elsewhere."""
+        original = find_original(image, self._supports.originals)
+        if original is None or not (given := original.unpack_labels()).any():
+            return prediction
+        labels = np.where(given == 0, self.legend.to_labels(prediction.mask), given)
+        return Prediction(image, Drawn(labels, self.legend), self.legend, prediction.quality, prediction.unfamiliar)
 
 
 def read_keywords(**keywords: Any) -> tuple[SegmenterSettings, OwnCode]:

@@ -15,6 +15,7 @@ from episodes.images.decoding import describe
 from episodes.label_options import LabelOptions
 from episodes.masks import check_same_shape, read_label_maps
 from episodes.masks.class_names import is_class
+from episodes.option_names import spell_option
 from episodes.sampling.sampler import MAX_SHOTS
 from fewshot.inference.legend import Legend
 from fewshot.inference.originals import Original
@@ -22,7 +23,7 @@ from fewshot.inference.queries import as_many, is_one_image
 from fewshot.inference.tiling import is_panorama
 from fewshot.inference.views import ViewCollector, Views, count_labels
 from fewshot.runs.console import say
-from fewshot.settings.segment import SMALLEST_TILE
+from fewshot.settings.segment import SMALLEST_TILE, Drawing
 
 Names = Mapping[int, str] | Sequence[str]
 
@@ -50,6 +51,8 @@ class Supports:
     views: Views
     originals: Sequence[Original]
     """There are none in checkpoints of formats 1 and 2."""
+    drawing: Drawing | None = None
+    """What the labels are if they are partial. Their 0 then means undrawn."""
 
     @classmethod
     def read(cls, labelled: LabelledImages, size: int, tile: int | None, most_pixels: int | None) -> "Supports":
@@ -77,7 +80,20 @@ class Supports:
         pixels, names = np.sum(counts, axis=0).tolist(), self.legend.names
         shares = describe_shares(names, pixels[1 : len(names) + 1], pixels[0], pixels[IGNORE])
         heading = "1 support shows:" if len(counts) == 1 else f"{len(counts)} supports show:"
-        return [heading, *(f"  {share}" for share in shares)]
+        if not self.drawing:
+            return [heading, *(f"  {share}" for share in shares)]
+        shares[len(names)] = shares[len(names)].replace("background", "not drawn")
+        return [heading, *(f"  {share}" for share in shares), describe_drawing(self.drawing, len(names))]
+
+
+def describe_drawing(drawing: Drawing, classes: int) -> str:
+    if drawing == "outlines":
+        meaning = "what lies just outside them is background"
+        other = f"If they are scribbles or patches, give {spell_option('drawn', 'samples')}."
+    else:
+        meaning = "every pixel gets a class" if classes > 1 else "what looks least like them is background"
+        other = f"If they are whole objects, give {spell_option('drawn', 'outlines')}."
+    return f"The partial labels are read as {drawing}: {meaning}. {other}"
 
 
 def from_pairs(images: Any, masks: Any, names: Names | None, options: LabelOptions) -> LabelledImages:

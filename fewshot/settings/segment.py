@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from episodes.errors import InputError
 from fewshot.settings.groups import LabelSettings, PredictorSettings, QuerySettings
@@ -10,6 +11,9 @@ from fewshot.settings.groups import LabelSettings, PredictorSettings, QuerySetti
 SMALLEST_TILE = 32
 # More tiles of one image teach little that is new.
 TILES_PER_SUPPORT = 8
+
+# What partial labels are: whole objects, or scribbles and patches that stop short of the edge.
+Drawing = Literal["outlines", "samples"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,3 +37,7 @@ class SegmentSettings(LabelSettings, SegmenterSettings, QuerySettings):
     """The labelled images: a folder with images/ and masks/, LabelMe files, COCO JSON, or a saved segmenter."""
     save: Path | None = None
     """Also write the fitted segmenter to this file."""
+    partial: bool = False
+    """What the supports leave undrawn is unknown, not background: for scribbles, or a few objects of many."""
+    drawn: Drawing | None = None
+    """With --partial: outlines have background just outside them, and samples do not. Default: told from the images."""
