@@ -17,11 +17,11 @@ from fewshot.inference.views import Views
 from fewshot.settings.segment import Drawing
 from hypercorr.methods import Method
 
-# What is less like every class than this, on the scale of `Likeness`, is the first guess at the background.
-UNLIKE = 0.0
-# A prediction of an undrawn pixel becomes its label from these probabilities.
-SURE_BACKGROUND, SURE_CLASS = 0.8, 0.7
-ROUNDS = 1
+# On the scale of `Likeness`: what is below the first is the first guess at the background. What is above the second is
+# never guessed to be background, or an object that the first fit missed would teach the second to miss it too.
+UNLIKE, ALIKE = -0.3, 0.3
+# A prediction of an undrawn pixel becomes its label from this probability.
+SURE = 0.8
 
 
 class PartlyTaught(PreparedMethod):
@@ -37,10 +37,14 @@ class PartlyTaught(PreparedMethod):
         drawn_on = {owner for owner, labels in zip(views.owners, self._given, strict=True) if is_drawn(labels).any()}
         self._useful = [view for view, owner in enumerate(views.owners) if owner in drawn_on]
         with self._keeping_features():
+            likeness = self._measure_likeness()
             if drawing == "outlines" or len(legend.names) == 1:
-                self._guess_background()
-            for _ in range(ROUNDS):
-                self._guess_from(self._fit(self._useful, learned={}))
+                for view in self._useful:
+                    self._add_guesses(view, guess_background(likeness[view], self._given[view].shape))
+            first = self._fit(self._useful, learned={})
+            for view in self._useful:
+                (logits,) = method.examine(first, [self.pictures.images[view]]).logits([0])
+                self._add_guesses(view, guess_labels(logits.float().cpu(), likeness[view], self._given[view].shape))
             self.state = self._fit(self._useful, learned)
 
     def fit_without_tuning(self, views: Sequence[int]) -> Any:
@@ -51,27 +55,31 @@ class PartlyTaught(PreparedMethod):
         images, labels = [self.pictures.images[view] for view in views], [self._taught[view] for view in views]
         return self.method.fit(images, labels, len(self.legend.names), learned)
 
-    def _guess_background(self) -> None:
-        def look_at(view: int) -> Seen:
+    def _measure_likeness(self) -> dict[int, Tensor]:
+        """For each view, how much each token [h, w] looks like the class that it is most like."""
+
+        def see_given(view: int) -> Seen:
             return see(self.method, self.pictures.images[view], self._given[view], self.size, len(self.legend.names))
 
-        likeness = Likeness.learn(map(look_at, self._useful))
-        for view in self._useful:
-            most_like = enlarge(likeness.of(look_at(view).tokens).amax(0), self._given[view].shape)
-            self._add_guesses(view, torch.where(most_like < UNLIKE, 0, IGNORE))
-
-    def _guess_from(self, state: Any) -> None:
-        for view in self._useful:
-            (logits,) = self.method.examine(state, [self.pictures.images[view]]).logits([0])
-            chances, winners = logits.float().cpu().softmax(0).max(0)
-            is_sure = chances >= torch.where(winners == 0, SURE_BACKGROUND, SURE_CLASS)
-            guesses = torch.where(is_sure, winners, IGNORE).byte()
-            self._add_guesses(view, enlarge(guesses, self._given[view].shape, "nearest-exact"))
+        likeness = Likeness.learn(map(see_given, self._useful))
+        return {view: likeness.of(see_given(view).tokens).amax(0) for view in self._useful}
 
     def _add_guesses(self, view: int, guesses: Tensor) -> None:
         """They replace earlier guesses, but never what is known or marked as ignored."""
         known = self.pictures.labels[view]
-        self._taught[view] = torch.where((self._given[view] == 0) & (known == IGNORE), guesses.byte(), known)
+        self._taught[view] = torch.where((self._given[view] == 0) & (known == IGNORE), guesses, known)
+
+
+def guess_background(likeness: Tensor, shape: Sequence[int]) -> Tensor:
+    """→ labels of `shape`: background where the image is least like the classes, and `IGNORE` elsewhere."""
+    return torch.where(enlarge(likeness, shape) < UNLIKE, 0, IGNORE).byte()
+
+
+def guess_labels(logits: Tensor, likeness: Tensor, shape: Sequence[int]) -> Tensor:
+    """→ labels of `shape`: what the logits [1 + C, h, w] are sure of, and `IGNORE` elsewhere."""
+    chances, winners = logits.softmax(0).max(0)
+    is_missed = (winners == 0) & (enlarge(likeness, winners.shape) > ALIKE)
+    return enlarge(winners.byte().masked_fill((chances < SURE) | is_missed, IGNORE), shape, "nearest-exact")
 
 
 def keep_known(labels: Tensor, drawing: Drawing) -> Tensor:

@@ -1,6 +1,8 @@
 """Scores `Segmenter.fit(partial=True)` against complete labels, and how often labels are called unfinished."""
 
+import io
 from collections import defaultdict
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -17,6 +19,8 @@ from fewshot.models.feature_cache import attach_cache
 DRAWN_SHARE = 0.1
 # Nobody would choose a speck as an example. It is a piece under this share of the mean piece's area.
 SPECK = 0.1
+# Labels are unfinished, when warnings are counted, if they hold at most this share of the class's pixels.
+UNFINISHED = 1 / 3
 # A scribble is a stroke of this width, as a share of the image's side, that keeps to the inner half of an object.
 STROKE = 1 / 100
 # About as many overviews as all the views that the tasks take, for the cache to estimate its size.
@@ -27,7 +31,10 @@ VIEWS = 4000
 class Settings:
     data: Path
     """As for domains.py."""
-    domains: tuple[str, ...] = ("nuclei", "emps", "field", "leaf", "roads", "wbc", "wound")
+    domains: tuple[str, ...] = ()
+    """Default: all."""
+    warnings: bool = False
+    """Count the warnings about unfinished supports, instead of scoring."""
     shots: int = 1
     tasks: int = 4
     """Of each domain."""
@@ -67,7 +74,7 @@ def draw_scribbles(example: Example) -> np.ndarray:
 def choose_tasks(settings: Settings) -> dict[str, list[Task]]:
     by_domain = defaultdict(list)
     for task in list_tasks(settings.data, settings.shots, settings.seed):
-        if task.domain in settings.domains:
+        if task.domain in settings.domains or not settings.domains:
             by_domain[task.domain].append(task)
     return {name: each[:: max(1, len(each) // settings.tasks)][: settings.tasks] for name, each in by_domain.items()}
 
@@ -77,9 +84,24 @@ def score(segmenter: Segmenter, task: Task, masks: list[np.ndarray], partial: bo
     return 100 * fmean(overlap(segmenter.predict(each.image).mask > 0, each.read_labels()) for each in task.queries)
 
 
-def main(settings: Settings) -> None:
-    segmenter = Segmenter()
-    attach_cache(segmenter.model.method.backbone, settings.cache_gb, VIEWS)
+def is_warned_of(segmenter: Segmenter, task: Task, masks: list[np.ndarray]) -> bool:
+    with redirect_stderr(io.StringIO()) as said:
+        segmenter.fit([each.image for each in task.supports], masks, ignore_index=IGNORE)
+    return "look unfinished" in said.getvalue()
+
+
+def print_warnings(segmenter: Segmenter, settings: Settings) -> None:
+    for domain, tasks in choose_tasks(settings).items():
+        complete, unfinished = [], []
+        for task in tasks:
+            whole, tenth = ([draw(each) for each in task.supports] for draw in (Example.read_labels, draw_outlines))
+            complete.append(is_warned_of(segmenter, task, whole))
+            if sum((each == 1).sum() for each in tenth) <= UNFINISHED * sum((each == 1).sum() for each in whole):
+                unfinished.append(is_warned_of(segmenter, task, tenth))
+        print(f"{domain:8} complete {sum(complete)}/{len(complete)}   unfinished {sum(unfinished)}/{len(unfinished)}")
+
+
+def print_scores(segmenter: Segmenter, settings: Settings) -> None:
     ways = {
         "all": (Example.read_labels, False),
         "a tenth, not partial": (draw_outlines, False),
@@ -93,6 +115,13 @@ def main(settings: Settings) -> None:
         }
         cells = (f"{way} {found:.1f} ({found / scores['all']:.0%})" for way, found in scores.items())
         print(f"{domain:8}", *cells, sep="   ", flush=True)
+
+
+def main(settings: Settings) -> None:
+    # The warning is the same at every effort.
+    segmenter = Segmenter(effort="fast" if settings.warnings else "normal")
+    attach_cache(segmenter.model.method.backbone, settings.cache_gb, VIEWS)
+    (print_warnings if settings.warnings else print_scores)(segmenter, settings)
 
 
 if __name__ == "__main__":
