@@ -40,7 +40,7 @@ class PartlyTaught(PreparedMethod):
             likeness = self._measure_likeness()
             if drawing == "outlines" or len(legend.names) == 1:
                 for view in self._useful:
-                    self._add_guesses(view, guess_background(likeness[view], self._given[view].shape))
+                    self._add_guesses(view, guess_background(likeness[view], self._given[view].shape, drawing))
             first = self._fit(self._useful, learned={})
             for view in self._useful:
                 (logits,) = method.examine(first, [self.pictures.images[view]]).logits([0])
@@ -70,9 +70,11 @@ class PartlyTaught(PreparedMethod):
         self._taught[view] = torch.where((self._given[view] == 0) & (known == IGNORE), guesses, known)
 
 
-def guess_background(likeness: Tensor, shape: Sequence[int]) -> Tensor:
+def guess_background(likeness: Tensor, shape: Sequence[int], drawing: Drawing) -> Tensor:
     """→ labels of `shape`: background where the image is least like the classes, and `IGNORE` elsewhere."""
-    return torch.where(enlarge(likeness, shape) < UNLIKE, 0, IGNORE).byte()
+    # Samples show no background of their own, and nothing may be that unlike them, so they take at least half.
+    limit = UNLIKE if drawing == "outlines" else max(UNLIKE, float(likeness.median()))
+    return torch.where(enlarge(likeness, shape) <= limit, 0, IGNORE).byte()
 
 
 def guess_labels(logits: Tensor, likeness: Tensor, shape: Sequence[int]) -> Tensor:

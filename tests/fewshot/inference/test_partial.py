@@ -44,6 +44,15 @@ def test_one_object_of_many_teaches_them_all(mask, kind):
     assert "not drawn: 9" in described
 
 
+def test_a_scribble_on_a_rare_class_leaves_a_background():
+    segmenter = small().fit(paint(ONE_DISC, 0), SCRIBBLE, partial=True)
+    assert score(segmenter) > 0.7
+
+
+def test_tiles_with_nothing_drawn_are_guessed_too():
+    assert score(small(tile=64).fit(IMAGE, OBJECTS == 1, partial=True)) > 0.8
+
+
 def test_samples_of_several_classes_give_every_pixel_a_class():
     covers = 1 + COLUMNS // 43
     samples = covers * (abs(ROWS - 64) < 10) * (abs(COLUMNS % 43 - 21) < 7)
