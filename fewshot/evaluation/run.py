@@ -103,7 +103,7 @@ class Evaluation:
         flags = self.record.settings
         made_with = {name: model.get(name, value) for name, value in flags.items() if name not in FREE_TO_CHANGE}
         if self.resumed and self.resumed.model.get("method") == "ridge" and not self.resumed.model.get("options"):
-            raise self.folder.cannot_resume("began with the ridge of fewshot 0.2, which scores differently")
+            self.resumed = self.migrate_ridge(self.resumed, made_with)
         self.folder.refuse_changes(self.settings, made_with)
         if self.resumed:
             if change := next(find_changed_inputs(self.resumed, self.record, rows, self.stamper), None):
@@ -116,6 +116,19 @@ class Evaluation:
         # Other machines may not see the folder.
         self.record = replace(self.record, tallies=processes.from_writer(tallies))
         self.folder.begin(self.settings, made_with, keep=keep)
+
+    def migrate_ridge(self, released: Counts, made_with: dict[str, object]) -> Counts:
+        """0.2 had another ridge, whose counts must not be mixed with today's. Finished ones stay, under its name."""
+        finished = [tally.is_finished for tally in released.tallies]
+        if all(finished):
+            made_with["size"] = released.model["size"]
+            self.record = replace(self.record, model=released.model)
+            return released
+        if any(finished):
+            raise self.folder.cannot_resume("has finished rows from the ridge of fewshot 0.2, which scores differently")
+        say("This run began with the ridge of fewshot 0.2, which scores differently, so it is counted again.")
+        tallies = [replace(tally, counts=tally.counts[:0], stamps=tally.stamps[:0]) for tally in released.tallies]
+        return replace(released, model=self.record.model, tallies=tallies)
 
     def take_over(self, row: Row, tally: Tally) -> None:
         """Make a stopped run's tally, whose counts have been checked, fit to go on with."""

@@ -18,7 +18,7 @@ BEST_TOKENS = 3  # A class's likeness is judged on its highest few tokens, since
 MIN_LIKENESS = 0.45  # Below this cosine to the class's exemplars, those tokens show something else.
 # A class's evidence is its peak score times that likeness. It must reach this share of the usual peak on a support
 # that is held out or, where only one support shows the class, this much smaller share of the peak on that support.
-EVIDENCE_OF_HELD_OUT, EVIDENCE_OF_SEEN = 0.33, 0.12
+EVIDENCE_OF_HELD_OUT, EVIDENCE_OF_SEEN = 0.38, 0.12
 CLEAR_PEAK = 0.75  # A scene is cut as are the tiles whose peaks reach this share of the highest.
 # The distance between mean tokens beyond which an image is unfamiliar. Few supports show little of their domain.
 UNFAMILIAR_DISTANCE, DISTANCE_FOR_ONE_SUPPORT = 0.56, 0.14

@@ -28,12 +28,12 @@ KILLED_IN_THE_SECOND_ROW = """
 import itertools, os, signal, sys
 from fewshot.cli import main
 from fewshot.evaluation import examples, scoring
-predict, calls = scoring.predict_masks, itertools.count()
-def dying(method, batch):
-    if batch.supports.shape[1] == 2 and next(calls) == 2:
+predict, calls = scoring.predict_mask, itertools.count()
+def dying(method, members):
+    if len(members.images) == 3 and next(calls) == 2:
         os.kill(os.getpid(), signal.SIGKILL)
-    return predict(method, batch)
-scoring.SAVE_SECONDS, scoring.predict_masks = -1, dying
+    return predict(method, members)
+scoring.SAVE_SECONDS, scoring.predict_mask = -1, dying
 main(sys.argv[1:])
 """
 
@@ -78,13 +78,13 @@ def stop(monkeypatch, capsys):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_first_and_nothing_is_counted_twice(stop, whole, cells, tmp_path, monkeypatch, number):
     clock = SimpleNamespace(now=0, perf_counter=lambda: clock.now)
-    predict = scoring.predict_masks
+    predict = scoring.predict_mask
 
     def taking_a_second(*arguments):
         clock.now += 1
         return predict(*arguments)
 
-    monkeypatch.setattr(scoring, "predict_masks", taking_a_second)
+    monkeypatch.setattr(scoring, "predict_mask", taking_a_second)
     monkeypatch.setattr("fewshot.evaluation.run.time", clock)
     start = (*EVALUATE, "--logpath", tmp_path / "out")
     stop(*start, "--datapath", cells, number=number)
@@ -189,7 +189,6 @@ def test_stamps_cover_the_images_and_masks_of_every_benchmark(tmp_path, layout):
 def test_counts_of_version_1_resume(tmp_path, capsys):
     formats = Path(__file__).parents[2] / "formats"
     tensors, header = read_tensors(formats / "counts-1.safetensors")
-    tensors = {name: value[:2] for name, value in tensors.items()}
     data = ("--datapath", formats / "store-1.h5", "--replay", formats / "episodes-1.json")
     start = ("evaluate", *TINY, *data, "--precision", "bfloat16", "--logpath", tmp_path, "--resume")
     write_tensors(tmp_path / COUNTS_FILE, tensors | {"counts.0": tensors["counts.0"].flip(0)}, header)
@@ -198,7 +197,16 @@ def test_counts_of_version_1_resume(tmp_path, capsys):
     fewshot(*start)
     fewshot(*start)
     (tally,) = Counts.read(tmp_path).tallies
-    assert tally.is_finished and tally.score_size == 64 and torch.equal(tally.counts[:2], tensors["counts.0"])
+    assert tally.is_finished and tally.score_size == 64 and torch.equal(tally.counts, tensors["counts.0"])
+    assert Counts.read(tmp_path).model["options"] == {}
+
+    unfinished = tmp_path / "unfinished"
+    unfinished.mkdir()
+    write_tensors(unfinished / COUNTS_FILE, {name: value[:2] for name, value in tensors.items()}, header)
+    fewshot(*start[:-2], unfinished, "--resume")
+    assert "counted again" in capsys.readouterr().err
+    record = Counts.read(unfinished)
+    assert record.tallies[0].is_finished and record.model["options"] == {"effort": "normal"}
 
 
 def test_false_alarms_resume_and_leave_the_scores_alone(stop, whole, cells, tmp_path, capsys):
@@ -235,7 +243,7 @@ def test_overwrite_leaves_nothing_stale(stop, whole, cells, tmp_path, capsys, mo
     stop(*start, "--overwrite", "--replay", folder / "episodes.json")
     assert counted(folder) == [3, 0] and {path.name for path in folder.glob("[!.]*")} == {COUNTS_FILE, "episodes.json"}
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(scoring, "predict_masks", lambda *_: 1 / 0)
+        patch.setattr(scoring, "predict_mask", lambda *_: 1 / 0)
         fewshot(*start, "--overwrite")
     assert [path.name for path in folder.iterdir()] == [".evaluate.jsonl"]
     (folder / ".evaluate.jsonl").unlink()
