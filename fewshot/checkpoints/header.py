@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from episodes.images import MAX_PIXELS, IntensityScale
 from episodes.readers.closed_set.table import Channel, ClassTable, MaskValue
 from fewshot.settings import Settings
+from fewshot.settings.segment import Drawing
 from hypercorr.methods.correlation.method import Combine
 from hypercorr.methods.correlation.pyramid import LEVELS
 from hypercorr.methods.ridge import Effort
@@ -152,3 +153,5 @@ class SavedSupports(Struct):
     originals: list[SavedOriginal] = []
     owners: list[Annotated[int, Meta(ge=0)]] = []
     """The support that each view is of. `pictures.<view>.images` and `.labels` may hold the view in its own shape."""
+    drawing: Drawing | None = None
+    """Given if the labels are partial. Only what was drawn is saved."""

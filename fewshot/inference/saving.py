@@ -13,13 +13,6 @@ from fewshot.inference.legend import Legend
 from fewshot.inference.originals import Original
 from fewshot.inference.supports import Supports
 from fewshot.inference.views import Pictures, Views
-from fewshot.settings.segment import Drawing
-
-
-class SavedPartial(msgspec.Struct):
-    """A further field of the `segmenter` section. Only what was drawn is saved; the guesses are made again."""
-
-    drawing: Drawing | None = None
 
 
 def pack_supports(supports: Supports, tile: int | None) -> tuple[dict[str, Tensor], dict[str, Any]]:
@@ -36,10 +29,11 @@ def pack_supports(supports: Supports, tile: int | None) -> tuple[dict[str, Tenso
         tile=tile,
         background=legend.background,
         intensity_scale=supports.intensity_scale,
+        drawing=supports.drawing,
         owners=list(views.owners),
         originals=[SavedOriginal(original.shape, original.image_hash) for original in supports.originals],
     )
-    return tensors, msgspec.to_builtins(saved) | ({"drawing": supports.drawing} if supports.drawing else {})
+    return tensors, msgspec.to_builtins(saved)
 
 
 def unpack_supports(checkpoint: Checkpoint) -> tuple[Supports, int | None]:
@@ -54,5 +48,4 @@ def unpack_supports(checkpoint: Checkpoint) -> tuple[Supports, int | None]:
         Original(original.shape, original.image_hash, tensors[f"originals.{number}"].numpy().tobytes())
         for number, original in enumerate(saved.originals)
     ]
-    drawing = convert(checkpoint.sections["segmenter"], SavedPartial, "segmenter").drawing
-    return Supports(legend, saved.intensity_scale, views, originals, drawing), saved.tile
+    return Supports(legend, saved.intensity_scale, views, originals, saved.drawing), saved.tile
