@@ -25,6 +25,7 @@ FOLLOWED_HEIGHT = 0.5  # with a score of at least this share of the highest.
 CLOSE_WEIGHT = 0.75  # Of a close-up's scores beside the overview's, which knows the surroundings.
 RIM = 1 / 8  # A close-up fades out where its blending weight falls below this.
 CELLS_OF_A_TOKEN = 2  # To a side. Close-ups' tokens do not line up, so they are blended on a finer grid.
+MOST_SCORES = 2**24  # On that grid, for all classes together. It is held several times over.
 
 
 class Look(NamedTuple):
@@ -97,6 +98,8 @@ class CloserLook:
         self.shape, self.side = shape, max(close_up.window.shape)
         tokens_of_a_side = scores.shape[1] / overview.shape[0] * close_up.shape[0]
         grid = [max(1, round(length * CELLS_OF_A_TOKEN * tokens_of_a_side / self.side)) for length in shape]
+        shrink = min(1, math.sqrt(MOST_SCORES / (len(scores) * math.prod(grid))))
+        grid = [max(1, round(cells * shrink)) for cells in grid]
         self.afar = resize(scores, grid, "bicubic")
         self.close = Mosaic(self.afar.clone(), shape, weight=0)
 
