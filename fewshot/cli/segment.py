@@ -112,7 +112,7 @@ def describe(fitted: Checkpoint) -> dict[str, Any]:
         "combine": built.options.get("combine", "vote"),
         "effort": None if effort == "normal" else effort,
         "tile": saved["tile"],
-        "partial": "drawing" in saved,
+        "partial": saved.get("drawing") is not None,
         "drawn": saved.get("drawing"),
         "support": digest(supports, json.dumps({"legend": legend, "shape": saved["shape"], "tile": saved["tile"]})),
     }

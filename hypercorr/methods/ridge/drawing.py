@@ -32,7 +32,7 @@ def draw(coarse: Tensor, image: Tensor, views: list[View], detail: Detail | None
     mosaic = Mosaic(resize(coarse, [max(1, round(side * scale)) for side in shape]), shape, FAINT)
     for view in views:
         logits = draw_view(cut_out(coarse, view, shape), view.of_image(image), detail, steps)
-        shrunk = F.interpolate(logits[None], mosaic.place(view.window).shape, mode="bilinear", antialias=True)[0]
+        shrunk = F.interpolate(logits[None], mosaic.place(view.window).shape, mode="bicubic", antialias=True)[0]
         mosaic.add(view.window, shrunk)
     return mosaic.maps
 
